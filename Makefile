@@ -1,0 +1,36 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PROBE := devices/probe.bin
+
+# What the tests run against, each installed by scripts/env/NAME.sh.
+COMPONENTS := $(wildcard $(patsubst %,scripts/env/%.sh,system tensorflow torch hadoop spark))
+
+# On some paths TensorFlow asks the GCE metadata host, whatever NO_GCE_CHECK says.
+NO_METADATA := GCE_METADATA_IP=127.0.0.1:9 GCE_METADATA_HOST=127.0.0.1:9
+
+.PHONY: build probe env test lint demo
+
+build: probe
+	CGO_ENABLED=0 go build -trimpath -tags nvmlprobe -ldflags '-s -w -X muster/cmd.version=$(VERSION)' -o bin/muster .
+
+# go-nvml needs cgo and the dynamic loader, so it lives in a program of its own that muster embeds.
+probe:
+	@command -v "$$(go env CC | cut -d' ' -f1)" >/dev/null || \
+		{ echo 'make build needs a C compiler. Install gcc, or use "go build", which reads GPUs through nvidia-smi.' >&2; exit 1; }
+	CGO_ENABLED=1 CGO_CFLAGS='-O2 -Wno-deprecated-declarations' go build -trimpath -buildvcs=false -ldflags '-s -w' -o $(PROBE) ./devices/nvmlprobe
+
+env:
+	@set -e; for script in $(COMPONENTS); do $$script; done
+
+test: env build
+	$(NO_METADATA) go test -race -tags real -count=1 -timeout 22m ./...
+
+lint: probe
+	@scripts/env/lint.sh
+	scripts/lint.sh
+
+demo: build
+	@scripts/env/tensorflow.sh
+	PATH="$(CURDIR)/.cache/tensorflow/bin:$$PATH" $(NO_METADATA) TF_CPP_MIN_LOG_LEVEL=2 \
+		bin/muster launch --workers 2 -- python examples/tensorflow_allreduce.py
+
+-include scripts/make/*.mk

@@ -1,0 +1,50 @@
+// Package testenv tells tests where the repository is, and where the scripts in scripts/env put the
+// real components that they run against. A missing component fails a test; it never skips one.
+package testenv
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// startDir is read before any test can change directory.
+var startDir, _ = os.Getwd()
+
+// Root returns the top directory of the repository.
+func Root() string {
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	panic("no go.mod above " + startDir + ": run the tests with go test")
+}
+
+// Tool returns the path of a program that scripts/env/<component>.sh installs.
+func Tool(t testing.TB, component, program string) string {
+	t.Helper()
+	path := filepath.Join(Root(), ".cache", component, "bin", program)
+	if _, err := os.Stat(path); err != nil {
+		t.Fatalf("%v: run scripts/env/%s.sh", err, component)
+	}
+	return path
+}
+
+// PythonEnv returns the variables that make "python" the component's interpreter, quiet, on few
+// threads and away from any metadata service. Append them to an environment: they are not a whole one.
+func PythonEnv(t testing.TB, component string) []string {
+	t.Helper()
+	bin := filepath.Dir(Tool(t, component, "python"))
+	return []string{
+		"PATH=" + bin + string(os.PathListSeparator) + os.Getenv("PATH"),
+		"GCE_METADATA_IP=127.0.0.1:9",
+		"GCE_METADATA_HOST=127.0.0.1:9",
+		"NO_GCE_CHECK=true",
+		"TF_CPP_MIN_LOG_LEVEL=2",
+		"TF_ENABLE_ONEDNN_OPTS=0",
+		"TF_NUM_INTRAOP_THREADS=1",
+		"OMP_NUM_THREADS=1",
+		"OPENBLAS_NUM_THREADS=1",
+	}
+}

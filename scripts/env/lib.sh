@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# What the scripts in this directory share. Source it; do not run it.
+
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=$root/.cache
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+have() {
+  command -v "$1" >/dev/null
+}
+
+# need PROGRAM ADVICE
+need() {
+  have "$1" || die "$1 is not installed. $2"
+}
+
+# make_venv DIR creates a virtual environment with a Python that the pinned wheels support.
+make_venv() {
+  local python
+  for python in python3 python3.12 python3.11; do
+    if "$python" -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null; then
+      "$python" -m venv "$1" || die "$python cannot create a virtual environment. On Debian, install python3-venv."
+      return
+    fi
+  done
+  die "Python 3.11 or 3.12 is needed, on PATH as python3, python3.11 or python3.12."
+}
+
+# pip_install DIR ARGUMENT... leaves compiling to try_import, which does it only for the modules in use.
+pip_install() {
+  "$1/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile "${@:2}"
+}
+
+# try_import DIR MODULES shows that an environment works, and caches its bytecode even where
+# PYTHONDONTWRITEBYTECODE would have every test compile it again.
+try_import() {
+  PYTHONDONTWRITEBYTECODE='' GCE_METADATA_IP=127.0.0.1:9 GCE_METADATA_HOST=127.0.0.1:9 TF_CPP_MIN_LOG_LEVEL=2 \
+    "$1/bin/python" -W ignore -c "import $2"
+}
+
+# conda_create DIR SPEC...
+conda_create() {
+  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+}
+
+# provide NAME PINS FUNCTION calls FUNCTION with .cache/NAME, which does not exist yet, unless that
+# directory already holds PINS. The stamp is written last, so an interrupted run starts over. It names
+# the directory too, because an environment stops working when its checkout is moved.
+provide() (
+  dir=$cache/$1
+  stamp="$dir $2"
+  need flock "Install util-linux."
+  mkdir -p "$cache"
+  exec 9>"$dir.lock"
+  flock 9
+  if [[ -f $dir/.installed && $(<"$dir/.installed") == "$stamp" ]]; then
+    return
+  fi
+  echo "Installing $1 into ${dir#"$root"/}" >&2
+  rm -rf "$dir"
+  "$3" "$dir"
+  printf '%s\n' "$stamp" >"$dir/.installed"
+)
