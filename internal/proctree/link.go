@@ -1,0 +1,148 @@
+package proctree
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	linkVariable = "_MUSTER_FRONT_FD"
+	initVariable = "_MUSTER_FRONT_IS_INIT"
+	// farewell ends what a supervisor writes. Without it, an exit code may be a
+	// crash's rather than the command's.
+	farewell = "\x00"
+)
+
+// Request is something that the outside world asks of the supervisor.
+type Request struct {
+	// Signal is the signal received, or the one that the event stands for.
+	Signal syscall.Signal
+	// Forward marks a signal that is meant for the command. All others ask for a stop.
+	Forward bool
+	Why     string // Such as "received SIGTERM".
+	// Hurry says that the stop may take only Within, whatever the grace.
+	Hurry  bool
+	Within time.Duration
+}
+
+// Link is the supervisor's end of its connection to the front.
+type Link struct {
+	Requests    <-chan Request
+	FrontIsInit bool // The front is PID 1.
+
+	file     *os.File
+	requests chan Request
+	closed   context.Context
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
+}
+
+// Supervised reports whether this process was started by a front.
+func Supervised() bool { return os.Getenv(linkVariable) != "" }
+
+// Attach takes up the supervisor's part. With lifeline, the end of standard
+// input is a request to stop.
+func Attach(lifeline bool) (*Link, error) {
+	fd, err := strconv.Atoi(os.Getenv(linkVariable))
+	if err != nil {
+		return nil, fmt.Errorf("%s is muster's own variable; unset it", linkVariable)
+	}
+	if err := becomeSubreaper(); err != nil {
+		return nil, err
+	}
+	l := &Link{file: openLink(fd), requests: make(chan Request), FrontIsInit: os.Getenv(initVariable) != ""}
+	l.Requests = l.requests
+	l.closed, l.cancel = context.WithCancel(context.Background())
+	_, _ = os.Unsetenv(linkVariable), os.Unsetenv(initVariable)
+	// Under this name `killall -9 muster` takes the front alone, and cleanup still runs.
+	_ = os.WriteFile("/proc/self/comm", []byte("supervisor"), 0)
+
+	signals := notify()
+	l.workers.Go(func() { l.readSignals(signals) })
+	l.workers.Go(l.readFront)
+	if lifeline {
+		go l.readLifeline() // Not awaited: a read of standard input cannot be interrupted.
+	}
+	return l, nil
+}
+
+func openLink(fd int) *os.File {
+	unix.CloseOnExec(fd)
+	_ = unix.SetNonblock(fd, true) // For deadlines; cannot fail on a socket.
+	return os.NewFile(uintptr(fd), "link")
+}
+
+// Note leaves a line for the front to print if the supervisor is killed.
+func (l *Link) Note(text string) {
+	_, _ = l.file.WriteString("\n" + text) // With the front gone, nobody would print it.
+}
+
+// Close tells the front that cleanup is complete.
+func (l *Link) Close() {
+	_, _ = l.file.WriteString(farewell)
+	l.cancel()
+	_ = l.file.Close()
+	l.workers.Wait()
+}
+
+func (l *Link) deliver(r Request) {
+	select {
+	case l.requests <- r:
+	case <-l.closed.Done():
+	}
+}
+
+func (l *Link) readFront() {
+	var heard signalHistory
+	for b := make([]byte, 1); ; {
+		if _, err := l.file.Read(b); err != nil {
+			l.deliver(Request{Signal: syscall.SIGKILL, Why: "muster was killed", Hurry: true, Within: OrphanGrace})
+			return
+		}
+		l.deliver(heard.request(syscall.Signal(b[0])))
+	}
+}
+
+// readSignals handles signals sent straight to the supervisor, as by systemd and
+// Slurm. It keeps its own history, so one SIGINT to each half is not a second one.
+func (l *Link) readSignals(signals chan os.Signal) {
+	var heard signalHistory
+	for {
+		select {
+		case sig := <-signals:
+			l.deliver(heard.request(sig.(syscall.Signal)))
+		case <-l.closed.Done():
+			// A late signal must not change the exit code, so they stay caught.
+			signal.Ignore(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
+			return
+		}
+	}
+}
+
+func (l *Link) readLifeline() {
+	_, _ = io.Copy(io.Discard, os.Stdin) // An error is as final as the end.
+	l.deliver(Request{Signal: syscall.SIGHUP, Why: "the lifeline closed"})
+}
+
+type signalHistory struct{ interrupts int }
+
+func (h *signalHistory) request(sig syscall.Signal) Request {
+	if sig == syscall.SIGINT {
+		h.interrupts++
+	}
+	return Request{
+		Signal:  sig,
+		Forward: sig == syscall.SIGUSR1 || sig == syscall.SIGUSR2,
+		Why:     "received " + SignalName(sig),
+		Hurry:   sig == syscall.SIGINT && h.interrupts > 1,
+	}
+}

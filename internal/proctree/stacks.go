@@ -1,0 +1,71 @@
+package proctree
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const dumpPatience = 2 * time.Second
+
+// DumpPythonStacks makes each Python process in the tree print its threads'
+// stacks and die, through the fault handler that PYTHONFAULTHANDLER installs. It
+// calls announce before each.
+//
+// All are frozen first and then released one at a time, so that stacks do not
+// interleave and no process unwinds because another has died.
+func (t Tree) DumpPythonStacks(ctx context.Context, announce func(pid int)) {
+	var pythons []proc
+	t.walk(func(p proc, _ bool) {
+		if hasFaultHandler(p.pid) {
+			pythons = append(pythons, p)
+			p.signal(syscall.SIGSTOP)
+		}
+	})
+	for _, p := range pythons {
+		if ctx.Err() != nil {
+			p.signal(syscall.SIGCONT)
+			continue
+		}
+		// A limit of 1 also stops a core_pattern pipe, which ignores a limit of 0.
+		// It cannot be set where the hard limit is 0, and then no file is written.
+		_ = unix.Prlimit(p.pid, unix.RLIMIT_CORE, &unix.Rlimit{Cur: 1, Max: 1}, nil)
+		announce(p.pid)
+		p.signal(syscall.SIGABRT)
+		p.signal(syscall.SIGCONT)
+		p.awaitDeath(ctx)
+	}
+}
+
+func (p proc) awaitDeath(ctx context.Context) {
+	for deadline := time.Now().Add(dumpPatience); time.Now().Before(deadline) && ctx.Err() == nil; {
+		if now, ok := readProc(p.pid); !ok || now.zombie || now.identity != p.identity {
+			return
+		}
+		time.Sleep(adoptionPoll)
+	}
+}
+
+// hasFaultHandler reports whether pid is a Python that catches SIGABRT.
+func hasFaultHandler(pid int) bool {
+	dir := fmt.Sprintf("/proc/%d/", pid)
+	exe, _ := os.Readlink(dir + "exe") // An unreadable process is no Python of ours.
+	if !strings.HasPrefix(filepath.Base(exe), "python") {
+		if maps, _ := os.ReadFile(dir + "maps"); !bytes.Contains(maps, []byte("/libpython")) {
+			return false
+		}
+	}
+	status, _ := os.ReadFile(dir + "status")
+	_, rest, _ := strings.Cut(string(status), "\nSigCgt:\t")
+	mask, _, _ := strings.Cut(rest, "\n")
+	caught, err := strconv.ParseUint(mask, 16, 64)
+	return err == nil && caught&(1<<(syscall.SIGABRT-1)) != 0
+}

@@ -1,0 +1,117 @@
+package proctree
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+)
+
+const (
+	// adoptionPoll is how often a stopping tree is searched for new orphans: the
+	// kernel does not announce an adoption.
+	adoptionPoll = 20 * time.Millisecond
+	// killPatience bounds the wait after SIGKILL, which a process that is stuck
+	// in a driver or on a dead mount can outlive.
+	killPatience = 10 * time.Second
+)
+
+// Tree is every descendant of this process, apart from helpers. This process
+// must be a subreaper, so that no descendant can leave it.
+type Tree struct {
+	// SignalAll makes Stop signal every process at once, rather than each when
+	// it has no parent left in the tree.
+	SignalAll bool
+
+	spare func(proc) bool
+}
+
+// walk visits the tree, parents first, and returns its size. Nothing is reaped
+// meanwhile, so a tree that has any process in it is never found empty.
+func (t Tree) walk(visit func(p proc, top bool)) (size int, reaped <-chan struct{}) {
+	family.Lock()
+	defer family.Unlock()
+	children := childLister()
+	var descend func(pid int, top bool)
+	descend = func(pid int, top bool) {
+		for _, p := range children(pid) {
+			if top && (family.helpers[p.group] || t.spare != nil && t.spare(p)) {
+				continue
+			}
+			size++
+			if !p.zombie {
+				visit(p, top)
+			}
+			descend(p.pid, false)
+		}
+	}
+	descend(os.Getpid(), true)
+	return size, family.reaped
+}
+
+// Pids lists the tree's live processes, parents first.
+func (t Tree) Pids() (pids []int) {
+	t.walk(func(p proc, _ bool) { pids = append(pids, p.pid) })
+	return pids
+}
+
+// Stop ends the tree. Each process at its top gets exactly one SIGTERM, now or
+// when it is adopted; whatever is left when grace ends is killed. Stop reports
+// whether it came to that, and fails if anything outlives SIGKILL.
+func (t Tree) Stop(grace context.Context) (killed bool, err error) {
+	signalled := map[identity]bool{}
+	for all := t.SignalAll; ; all = false {
+		// Signalling follows the walk: otherwise a child that a SIGTERM handler
+		// starts, to save a checkpoint, could be signalled by the same pass.
+		var due []proc
+		size, reaped := t.walk(func(p proc, top bool) {
+			if (top || all) && !signalled[p.identity] {
+				signalled[p.identity] = true
+				due = append(due, p)
+			}
+		})
+		if size == 0 {
+			return false, nil
+		}
+		for _, p := range due {
+			p.signal(syscall.SIGTERM)
+			p.signal(syscall.SIGCONT) // A stopped process cannot act on SIGTERM.
+		}
+		select {
+		case <-grace.Done():
+			return true, t.kill()
+		case <-reaped:
+		case <-time.After(adoptionPoll):
+		}
+	}
+}
+
+// kill sends SIGKILL until the tree is empty. Whole groups are signalled too,
+// because a group signal cannot be outrun by forking.
+func (t Tree) kill() error {
+	own := syscall.Getpgrp()
+	for deadline := time.Now().Add(killPatience); time.Now().Before(deadline); {
+		size, reaped := t.walk(func(p proc, _ bool) {
+			if p.group > 1 && p.group != own && !family.helpers[p.group] {
+				_ = syscall.Kill(-p.group, syscall.SIGKILL) // The next walk finds any survivor.
+			}
+			_ = syscall.Kill(p.pid, syscall.SIGKILL)
+		})
+		if size == 0 {
+			return nil
+		}
+		select {
+		case <-reaped:
+		case <-time.After(adoptionPoll):
+		}
+	}
+	return fmt.Errorf("processes %v outlived SIGKILL for %s; they are stuck in the kernel or belong to another user", t.Pids(), killPatience)
+}
+
+// signal signals p if its pid still belongs to it.
+func (p proc) signal(sig syscall.Signal) {
+	if now, ok := readProc(p.pid); ok && now.identity == p.identity {
+		_ = syscall.Kill(p.pid, sig) // It may end at any moment.
+	}
+}
