@@ -1,0 +1,181 @@
+package devices
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+)
+
+const (
+	// firstSample is early, so that a command that runs out of memory at once has a figure.
+	firstSample = time.Second
+	// listGrace is how long after Watch a Stop still waits for the list of GPUs.
+	listGrace          = 3 * time.Second
+	minPause, maxPause = time.Second, 5 * time.Minute
+)
+
+// Options says what Watch samples and where the samples go.
+type Options struct {
+	Start    StartFunc
+	Env      []string      // The command's.
+	Interval time.Duration // 0 lists the GPUs and samples nothing.
+	Pids     func() []int  // The command's processes now.
+	Log      logrus.FieldLogger
+	Usage    io.Writer // Gets a JSON line per sample.
+}
+
+// Monitor samples one command.
+type Monitor struct {
+	opts   Options
+	memory atomic.Uint64
+	stop   func() Summary
+
+	// answered is closed once the driver has given the list, or failed to.
+	answered chan struct{}
+
+	// The rest is loop's until that returns.
+	listed, warned bool
+	gpus           tallies
+	command        tree
+}
+
+// event is a sample, or why there will be none for a while.
+type event struct {
+	sample
+	err error
+}
+
+// Watch starts sampling in the background. It logs the GPUs that it finds, then their figures after
+// every interval. Trouble with the driver gets one warning. The caller must call Stop.
+func Watch(o Options) *Monitor {
+	began := time.Now()
+	m := &Monitor{opts: o, answered: make(chan struct{}), command: tree{sampled: began}}
+	ctx, cancel := context.WithCancel(context.Background())
+	events := make(chan event)
+	var running sync.WaitGroup
+	running.Go(func() { follow(ctx, source{start: o.Start, env: o.Env, interval: max(o.Interval, 0)}, events) })
+	running.Go(func() { m.loop(ctx, events) })
+
+	m.stop = sync.OnceValue(func() Summary {
+		select {
+		case <-m.answered:
+		case <-time.After(listGrace - time.Since(began)):
+		}
+		cancel()
+		running.Wait()
+		if !m.listed && !m.warned {
+			o.Log.Warn("no GPU samples: the driver had not answered when the command ended")
+		}
+		return summarize(o.Log, m.gpus, m.command)
+	})
+	return m
+}
+
+// Memory returns the bytes of memory that the command's processes held when they were last seen alive.
+func (m *Monitor) Memory() uint64 { return m.memory.Load() }
+
+// Stop ends the sampling and its processes, then logs and returns the summary. Later calls only return it.
+func (m *Monitor) Stop() Summary { return m.stop() }
+
+// follow reads the source until ctx ends, starting it again after each failure.
+func follow(ctx context.Context, s source, events chan<- event) {
+	send := func(e event) {
+		select {
+		case events <- e:
+		case <-ctx.Done():
+		}
+	}
+	for pause := minPause; ; pause = min(2*pause, maxPause) {
+		began := time.Now()
+		err := s.read(ctx, func(next sample) { send(event{sample: next}) })
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		send(event{err: err})
+		if time.Since(began) > maxPause {
+			pause = minPause
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// loop samples the command along with each sample of the GPUs, and on its own while none comes.
+func (m *Monitor) loop(ctx context.Context, events <-chan event) {
+	interval := m.opts.Interval
+	overdue := interval + interval/2
+	timer := time.NewTimer(min(firstSample, overdue))
+	defer timer.Stop()
+	if interval <= 0 {
+		timer.Stop()
+	}
+	answer := sync.OnceFunc(func() { close(m.answered) })
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+			m.record(nil)
+			timer.Reset(interval)
+		case e := <-events:
+			switch {
+			case e.err != nil:
+				if !m.warned {
+					m.opts.Log.Warnf("cannot read the GPUs: %v. The command is not affected, and sampling resumes if the driver recovers", e.err)
+				}
+				m.warned = true
+			case !m.listed:
+				m.list(e.sample)
+			default:
+				m.record(e.gpus)
+				timer.Reset(overdue)
+			}
+			answer()
+		}
+	}
+}
+
+func (m *Monitor) list(s sample) {
+	m.listed = true
+	log := m.opts.Log
+	if len(s.gpus) == 0 {
+		if mask, set := lookupEnv(m.opts.Env, maskVariable); set {
+			log.Infof("no GPU found with %s=%q", maskVariable, mask)
+		} else {
+			log.Info("no GPU found")
+		}
+	}
+	for _, gpu := range s.gpus {
+		log.Infof("found %s: %s, memory %s of %s", gpu.label(), cmp.Or(gpu.UUID, "n/a"), mebibytes(gpu.MemoryUsed), mebibytes(gpu.MemoryTotal))
+		gpu.Utilization = nil // The command has yet to use it.
+		m.gpus.add(gpu)
+	}
+	if s.guessed {
+		log.Warnf("this machine's GPUs differ, so the indexes in %s may mean other cards to CUDA than the ones sampled. "+
+			"Set CUDA_DEVICE_ORDER=PCI_BUS_ID, or give UUIDs", maskVariable)
+	}
+}
+
+func (m *Monitor) record(gpus []GPU) {
+	u := m.command.sample(m.opts.Pids())
+	u.GPUs = gpus
+	if u.Memory > 0 {
+		m.memory.Store(u.Memory)
+	}
+	for _, gpu := range gpus {
+		m.opts.Log.Infof("%s: memory %s of %s, utilization %s",
+			gpu.label(), mebibytes(gpu.MemoryUsed), mebibytes(gpu.MemoryTotal), percent(gpu.Utilization))
+		m.gpus.add(gpu)
+	}
+	// The writer's owner reports a store that fails.
+	_ = json.NewEncoder(m.opts.Usage).Encode(u)
+}

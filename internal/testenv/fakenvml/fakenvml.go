@@ -1,0 +1,27 @@
+// Package fakenvml compiles testdata/nvml/fake.c, a stand-in for the GPU driver's library. That file
+// lists the variables that say what it pretends.
+package fakenvml
+
+import (
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"muster/internal/testenv"
+)
+
+// OldDriver is the flag for a library without the functions that newer drivers added.
+const OldDriver = "-DOLD_DRIVER"
+
+// Build returns a directory with libnvidia-ml.so.1, for LD_LIBRARY_PATH. It uses os/exec, so it is
+// not for a test binary in which proctree reaps children.
+func Build(t testing.TB, flags ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	source := filepath.Join(testenv.Root(), "testdata", "nvml", "fake.c")
+	args := append([]string{"-shared", "-fPIC", "-o", filepath.Join(dir, "libnvidia-ml.so.1"), source}, flags...)
+	if output, err := exec.Command("cc", args...).CombinedOutput(); err != nil {
+		t.Fatalf("compile the fake driver: %v\n%s", err, output)
+	}
+	return dir
+}

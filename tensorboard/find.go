@@ -1,0 +1,60 @@
+package tensorboard
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// ErrMissing is wrapped by the errors of Find and Start when TensorBoard is not installed.
+var ErrMissing = errors.New("TensorBoard is not installed")
+
+// Find returns the command that starts TensorBoard. It looks beside python, if that is not empty,
+// because an environment that was shipped with a job is seldom activated; and then in env's PATH.
+func Find(env []string, python string) (argv []string, err error) {
+	if python = lookPath(env, python); python != "" {
+		bin := filepath.Dir(python)
+		if script := filepath.Join(bin, "tensorboard"); isProgram(script) {
+			// The #! line of an environment that has been moved names an interpreter that is gone.
+			if isEnvironment(filepath.Dir(bin)) {
+				return []string{python, script}, nil
+			}
+			return []string{script}, nil
+		}
+	}
+	if program := lookPath(env, "tensorboard"); program != "" {
+		return []string{program}, nil
+	}
+	return nil, fmt.Errorf(`%w: run "pip install tensorboard", or pass --tensorboard off`, ErrMissing)
+}
+
+// lookPath returns a program's absolute path, or "". It follows no link: a venv's python is one.
+func lookPath(env []string, name string) string {
+	dirs := []string{""}
+	if !strings.Contains(name, "/") {
+		dirs = filepath.SplitList(getenv(env, "PATH"))
+	}
+	for _, dir := range dirs {
+		if path, err := filepath.Abs(filepath.Join(dir, name)); err == nil && isProgram(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+func isProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
+// isEnvironment reports whether dir is a venv or a conda environment, whose scripts share one interpreter.
+func isEnvironment(dir string) bool {
+	for _, mark := range []string{"pyvenv.cfg", "conda-meta"} {
+		if _, err := os.Stat(filepath.Join(dir, mark)); err == nil {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,132 @@
+/* A stand-in for libnvidia-ml.so.1, with the functions that muster's probe calls.
+ *
+ *   FAKE_NVML_GPUS    the cards, such as "busy,idle"; each is one of
+ *                       busy    87% utilization; 1024 MiB used, times its index + 1
+ *                       idle    0% utilization
+ *                       small   as busy, but another model
+ *                       mute    supports neither memory nor utilization
+ *                       mig     two instances, with memory and no utilization
+ *                       lost    has fallen off the bus
+ *                       denied  may not be opened
+ *   FAKE_NVML_FAULT   unloaded or mismatch, from nvmlInit; hang or crash, when the cards are counted
+ *   FAKE_NVML_AFTER   how many counts succeed in each process before a hang or crash (0)
+ *   FAKE_NVML_PIDS    a file to which each process that starts NVML adds its pid
+ *
+ * With -DOLD_DRIVER it lacks the functions that a driver from before MIG lacks.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, DENIED = 4, NOT_FOUND = 6, UNLOADED = 9, LOST = 15, MISMATCH = 18 };
+enum { MAX_CARDS = 16, SLOTS = 7 };
+#define MIB (1ULL << 20)
+
+typedef struct { const char *kind; int index, instance; } device; /* instance is 0 for a card */
+static device devices[MAX_CARDS][3];
+static unsigned cards;
+
+static const char *setting(const char *name) { return getenv(name) ? getenv(name) : ""; }
+static int fault(const char *name) { return !strcmp(setting("FAKE_NVML_FAULT"), name); }
+static int is(const device *d, const char *kind) { return !strcmp(d->kind, kind); }
+
+const char *nvmlErrorString(int code) { return code == MISMATCH ? "Driver/library version mismatch" : "Unknown Error"; }
+
+int nvmlInit_v2(void) {
+  FILE *pids = fopen(setting("FAKE_NVML_PIDS"), "a");
+  if (pids) {
+    fprintf(pids, "%d\n", getpid());
+    fclose(pids);
+  }
+  if (fault("unloaded")) return UNLOADED;
+  if (fault("mismatch")) return MISMATCH;
+  char *kinds = strdup(setting("FAKE_NVML_GPUS"));
+  for (char *kind = strtok(kinds, ","); kind && cards < MAX_CARDS; kind = strtok(NULL, ","), cards++)
+    for (int i = 0; i < 3; i++) devices[cards][i] = (device){kind, cards, i};
+  return OK;
+}
+
+int nvmlDeviceGetCount_v2(unsigned *count) {
+  static int calls;
+  if (calls++ >= atoi(setting("FAKE_NVML_AFTER"))) {
+    while (fault("hang")) pause();
+    if (fault("crash")) *(volatile int *)0 = 0;
+  }
+  *count = cards;
+  return OK;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, device **out) {
+  if (index >= cards) return INVALID;
+  *out = &devices[index][0];
+  return is(*out, "lost") ? LOST : is(*out, "denied") ? DENIED : OK;
+}
+
+int nvmlDeviceGetUUID(device *d, char *out, unsigned size) {
+  snprintf(out, size, "%s-%x%x00fa4e-0000-0000-0000-000000000000", d->instance ? "MIG" : "GPU", d->index, d->instance);
+  return OK;
+}
+
+int nvmlDeviceGetName(device *d, char *out, unsigned size) {
+  snprintf(out, size, "Fake %s%s", is(d, "small") ? "T4" : "A100", d->instance ? " MIG 1g.10gb" : "");
+  return OK;
+}
+
+int nvmlDeviceGetUtilizationRates(device *d, struct { unsigned gpu, memory; } *out) {
+  if (is(d, "mute") || is(d, "mig")) return UNSUPPORTED;
+  out->gpu = is(d, "idle") ? 0 : 87;
+  out->memory = 3;
+  return OK;
+}
+
+static unsigned long long total(device *d) { return (d->instance ? 10240 : 40960) * MIB; }
+static unsigned long long used(device *d) { return (d->instance ? 100 * d->instance : 1024 * (d->index + 1)) * MIB; }
+static const unsigned long long reserved = 500 * MIB;
+
+/* As in real drivers, the first version counts the reserve as used. */
+int nvmlDeviceGetMemoryInfo(device *d, struct { unsigned long long total, free, used; } *out) {
+  if (is(d, "mute")) return UNSUPPORTED;
+  out->total = total(d);
+  out->used = used(d) + reserved;
+  out->free = out->total - out->used;
+  return OK;
+}
+
+#ifndef OLD_DRIVER
+int nvmlDeviceGetMemoryInfo_v2(device *d, struct { unsigned version; unsigned long long total, reserved, free, used; } *out) {
+  if (is(d, "mute")) return UNSUPPORTED;
+  out->total = total(d);
+  out->reserved = reserved;
+  out->used = used(d);
+  out->free = out->total - out->used - reserved;
+  return OK;
+}
+
+int nvmlDeviceGetMigMode(device *d, unsigned *current, unsigned *pending) {
+  *current = *pending = is(d, "mig");
+  return is(d, "small") ? UNSUPPORTED : OK;
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(device *d, unsigned *count) {
+  *count = is(d, "mig") ? SLOTS : 0;
+  return OK;
+}
+
+/* Slots may be empty: these instances are in 0 and 2. */
+int nvmlDeviceGetMigDeviceHandleByIndex(device *d, unsigned slot, device **out) {
+  if (slot != 0 && slot != 2) return NOT_FOUND;
+  *out = &devices[d->index][1 + slot / 2];
+  return OK;
+}
+
+int nvmlDeviceGetGpuInstanceId(device *d, unsigned *id) {
+  *id = 6 + d->instance;
+  return OK;
+}
+
+int nvmlDeviceGetComputeInstanceId(device *d, unsigned *id) {
+  *id = 0;
+  return d->instance ? OK : UNSUPPORTED;
+}
+#endif
