@@ -46,7 +46,9 @@ try_import() {
 
 # conda_create DIR SPEC...
 conda_create() {
-  micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+  local output
+  # With --quiet it would not say why it failed.
+  output=$(micromamba create --yes --override-channels --channel conda-forge --prefix "$@" 2>&1) || die "$output"
 }
 
 # provide NAME PINS FUNCTION calls FUNCTION with .cache/NAME, which does not exist yet, unless that

@@ -7,8 +7,7 @@ torch=2.13.0
 
 install_torch() {
   if have micromamba; then
-    # The OpenBLAS build is far smaller than the MKL one.
-    conda_create "$1" python=3.11 "pytorch-cpu=$torch=cpu_generic*" numpy=2
+    conda_create "$1" python=3.11 "pytorch-cpu=$torch" numpy=2
   else
     echo "Without micromamba, PyTorch comes from PyPI, with several GB of CUDA libraries." >&2
     make_venv "$1"
