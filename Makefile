@@ -16,7 +16,7 @@ build: probe
 probe:
 	@command -v "$$(go env CC | cut -d' ' -f1)" >/dev/null || \
 		{ echo 'make build needs a C compiler. Install gcc, or use "go build", which reads GPUs through nvidia-smi.' >&2; exit 1; }
-	CGO_ENABLED=1 CGO_CFLAGS='-O2 -Wno-deprecated-declarations' go build -trimpath -buildvcs=false -ldflags '-s -w' -o $(PROBE) ./devices/nvmlprobe
+	CGO_ENABLED=1 CGO_CFLAGS='-O2 -Wno-deprecated-declarations' go build -trimpath -tags nvmlprobe -buildvcs=false -ldflags '-s -w' -o $(PROBE) ./devices/nvmlprobe
 
 env:
 	@set -e; for script in $(COMPONENTS); do $$script; done

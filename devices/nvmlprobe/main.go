@@ -1,4 +1,4 @@
-//go:build cgo
+//go:build nvmlprobe && cgo
 
 // The nvmlprobe command prints a reading.Report now and after every interval, or once if the
 // interval is 0. It is a program of its own because NVML needs the dynamic loader, which the static

@@ -23,6 +23,9 @@ enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, DENIED = 4, NOT_FOUND = 6, UNLOADED
 enum { MAX_CARDS = 16, SLOTS = 7 };
 #define MIB (1ULL << 20)
 
+typedef struct { unsigned gpu, memory; } rates;
+typedef struct { unsigned long long total, free, used; } memory;
+typedef struct { unsigned version; unsigned long long total, reserved, free, used; } memory_v2;
 typedef struct { const char *kind; int index, instance; } device; /* instance is 0 for a card */
 static device devices[MAX_CARDS][3];
 static unsigned cards;
@@ -73,7 +76,7 @@ int nvmlDeviceGetName(device *d, char *out, unsigned size) {
   return OK;
 }
 
-int nvmlDeviceGetUtilizationRates(device *d, struct { unsigned gpu, memory; } *out) {
+int nvmlDeviceGetUtilizationRates(device *d, rates *out) {
   if (is(d, "mute") || is(d, "mig")) return UNSUPPORTED;
   out->gpu = is(d, "idle") ? 0 : 87;
   out->memory = 3;
@@ -85,7 +88,7 @@ static unsigned long long used(device *d) { return (d->instance ? 100 * d->insta
 static const unsigned long long reserved = 500 * MIB;
 
 /* As in real drivers, the first version counts the reserve as used. */
-int nvmlDeviceGetMemoryInfo(device *d, struct { unsigned long long total, free, used; } *out) {
+int nvmlDeviceGetMemoryInfo(device *d, memory *out) {
   if (is(d, "mute")) return UNSUPPORTED;
   out->total = total(d);
   out->used = used(d) + reserved;
@@ -94,7 +97,7 @@ int nvmlDeviceGetMemoryInfo(device *d, struct { unsigned long long total, free, 
 }
 
 #ifndef OLD_DRIVER
-int nvmlDeviceGetMemoryInfo_v2(device *d, struct { unsigned version; unsigned long long total, reserved, free, used; } *out) {
+int nvmlDeviceGetMemoryInfo_v2(device *d, memory_v2 *out) {
   if (is(d, "mute")) return UNSUPPORTED;
   out->total = total(d);
   out->reserved = reserved;
