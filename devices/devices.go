@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -57,13 +56,4 @@ func Share(gpus []GPU, n int) []string {
 		shares[task], entries = strings.Join(entries[:size], ","), entries[size:]
 	}
 	return shares
-}
-
-func lookupEnv(env []string, name string) (value string, set bool) {
-	for _, pair := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value, true
-		}
-	}
-	return "", false
 }

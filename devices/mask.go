@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"muster/devices/internal/reading"
+	"muster/internal/environ"
 )
 
 const maskVariable = "CUDA_VISIBLE_DEVICES"
@@ -20,7 +21,7 @@ type sample struct {
 
 // hidesAll reports whether the mask leaves no GPU whatever the machine has, as "" and "-1" do.
 func hidesAll(env []string) bool {
-	mask, set := lookupEnv(env, maskVariable)
+	mask, set := environ.Lookup(env, maskVariable)
 	first := strings.TrimSpace(mask)
 	_, isIndex := leadingNumber(first)
 	return set && !isIndex && !strings.HasPrefix(first, "GPU-") && !strings.HasPrefix(first, "MIG-")
@@ -30,11 +31,10 @@ func hidesAll(env []string) bool {
 // ends the list, and a repeated one leaves nothing.
 func visible(cards []reading.Card, env []string) sample {
 	// CUDA numbers the fastest cards first unless told otherwise, and only it knows which those are.
-	order, _ := lookupEnv(env, "CUDA_DEVICE_ORDER")
-	ordered := order == "PCI_BUS_ID" || alike(cards)
+	ordered := environ.Get(env, "CUDA_DEVICE_ORDER") == "PCI_BUS_ID" || alike(cards)
 
 	var s sample
-	mask, set := lookupEnv(env, maskVariable)
+	mask, set := environ.Lookup(env, maskVariable)
 	if !set {
 		// Indexes where they are certain, because some programs parse the mask as numbers.
 		plain := ordered && !slices.ContainsFunc(cards, func(c reading.Card) bool { return len(c.Instances) > 0 })

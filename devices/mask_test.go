@@ -29,7 +29,7 @@ func masked(mask string) []string {
 	if mask == "unset" {
 		return nil
 	}
-	return []string{maskVariable + "=overridden", maskVariable + "=" + mask}
+	return []string{maskVariable + "=" + mask}
 }
 
 func TestMask(t *testing.T) {

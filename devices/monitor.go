@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+
+	"muster/internal/environ"
 )
 
 const (
@@ -148,7 +150,7 @@ func (m *Monitor) list(s sample) {
 	m.listed = true
 	log := m.opts.Log
 	if len(s.gpus) == 0 {
-		if mask, set := lookupEnv(m.opts.Env, maskVariable); set {
+		if mask, set := environ.Lookup(m.opts.Env, maskVariable); set {
 			log.Infof("no GPU found with %s=%q", maskVariable, mask)
 		} else {
 			log.Info("no GPU found")

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"muster/devices/internal/reading"
+	"muster/internal/environ"
 )
 
 const library = "libnvidia-ml.so.1"
@@ -29,7 +30,7 @@ func mayHaveDriver(env []string) bool {
 	for _, path := range []string{"proc/driver/nvidia", "dev/nvidiactl", "dev/dxg", "dev/nvmap"} {
 		traces = append(traces, filepath.Join(systemRoot, path))
 	}
-	if dirs, _ := lookupEnv(env, "LD_LIBRARY_PATH"); dirs != "" {
+	if dirs := environ.Get(env, "LD_LIBRARY_PATH"); dirs != "" {
 		for dir := range strings.SplitSeq(strings.ReplaceAll(dirs, ";", ":"), ":") {
 			traces = append(traces, filepath.Join(dir, library))
 		}
@@ -50,7 +51,7 @@ func (s source) readProbe(ctx context.Context, report func([]reading.Card)) erro
 	defer image.Close()
 
 	// LD_BIND_NOW would resolve NVML's functions before the library is loaded.
-	env := slices.DeleteFunc(slices.Clone(s.env), func(pair string) bool { return strings.HasPrefix(pair, "LD_BIND_NOW=") })
+	env := environ.Without(s.env, func(name string) bool { return name == "LD_BIND_NOW" })
 	var noLibrary bool
 	stdout := &lines{each: func(line []byte) {
 		var r reading.Report

@@ -3,27 +3,13 @@ package devices
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"muster/devices/internal/reading"
 )
-
-// findSMI returns the path of nvidia-smi, or "".
-func findSMI(env []string) string {
-	dirs, _ := lookupEnv(env, "PATH")
-	for _, dir := range filepath.SplitList(dirs) {
-		if path := filepath.Join(dir, "nvidia-smi"); filepath.IsAbs(path) && unix.Access(path, unix.X_OK) == nil {
-			return path
-		}
-	}
-	return ""
-}
 
 // readSMI runs nvidia-smi for each report: its own --loop holds output back when that goes to a pipe.
 func (s source) readSMI(ctx context.Context, program string, report func([]reading.Card)) error {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"muster/devices/internal/reading"
+	"muster/internal/proctree"
 )
 
 // patience is how late an answer may be. Waking eight cards that are not in persistence mode takes seconds.
@@ -57,7 +58,7 @@ func (s source) read(ctx context.Context, emit func(sample)) error {
 		err = s.readProbe(ctx, report)
 	}
 	if !answered && ctx.Err() == nil {
-		if program := findSMI(s.env); program != "" {
+		if program, missing := proctree.LookPath("nvidia-smi", s.env); missing == nil {
 			err = s.readSMI(ctx, program, report)
 		} else if errors.Is(err, errNoLibrary) {
 			report(nil)

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+
+	"muster/internal/proctree"
 )
 
 // ErrMissing is wrapped by the errors of Find and Start when TensorBoard is not installed.
@@ -16,7 +17,7 @@ var ErrMissing = errors.New("TensorBoard is not installed")
 func Find(env []string, python string) (argv []string, err error) {
 	if python = lookPath(env, python); python != "" {
 		bin := filepath.Dir(python)
-		if script := filepath.Join(bin, "tensorboard"); isProgram(script) {
+		if script := lookPath(env, filepath.Join(bin, "tensorboard")); script != "" {
 			// The #! line of an environment that has been moved names an interpreter that is gone.
 			if isEnvironment(filepath.Dir(bin)) {
 				return []string{python, script}, nil
@@ -32,21 +33,12 @@ func Find(env []string, python string) (argv []string, err error) {
 
 // lookPath returns a program's absolute path, or "". It follows no link: a venv's python is one.
 func lookPath(env []string, name string) string {
-	dirs := []string{""}
-	if !strings.Contains(name, "/") {
-		dirs = filepath.SplitList(getenv(env, "PATH"))
+	path, err := proctree.LookPath(name, env)
+	if err != nil {
+		return ""
 	}
-	for _, dir := range dirs {
-		if path, err := filepath.Abs(filepath.Join(dir, name)); err == nil && isProgram(path) {
-			return path
-		}
-	}
-	return ""
-}
-
-func isProgram(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+	path, _ = filepath.Abs(path)
+	return path
 }
 
 // isEnvironment reports whether dir is a venv or a conda environment, whose scripts share one interpreter.

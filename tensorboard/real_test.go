@@ -22,6 +22,7 @@ import (
 	gopsnet "github.com/shirou/gopsutil/v3/net"
 	"github.com/shirou/gopsutil/v3/process"
 
+	"muster/internal/environ"
 	"muster/internal/proctree"
 	"muster/internal/testenv"
 )
@@ -56,7 +57,7 @@ func must(t *testing.T, err error) {
 // serve starts real TensorBoard, found beside its interpreter, behind a proxy that does not work.
 func serve(t *testing.T, host, extra string, dirs ...string) (*Board, string) {
 	checkCleanUp(t)
-	env := append(testenv.PythonEnv(t, "tensorflow"),
+	env := environ.Set(testenv.PythonEnv(t, "tensorflow"),
 		"PATH=/usr/bin:/bin", "http_proxy=http://127.0.0.1:9", "TB_EXTRA_ARGS=--reload_interval 1 "+extra)
 	b := start(t, Options{
 		Start: proctree.StartHelper, Env: env, Python: testenv.Tool(t, "tensorflow", "python"),

@@ -15,12 +15,14 @@ import (
 	"time"
 
 	"github.com/mattn/go-shellwords"
+
+	"muster/internal/environ"
 )
 
 // Linger returns how long a TensorBoard task stays up after training: TB_TERMINATION_TIMEOUT_SECONDS, or 30 s.
 func Linger(env []string) (time.Duration, error) {
 	const name = "TB_TERMINATION_TIMEOUT_SECONDS"
-	text := cmp.Or(strings.TrimSpace(getenv(env, name)), "30")
+	text := cmp.Or(strings.TrimSpace(environ.Get(env, name)), "30")
 	seconds, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsNaN(seconds) || seconds < 0 || seconds > 1e9 {
 		return 0, fmt.Errorf("%s is %q: give a number of seconds from 0 to 1e9, such as 30", name, text)
@@ -75,7 +77,7 @@ func checkFree(hostPort, port string) error {
 }
 
 func extraArguments(env []string) ([]string, error) {
-	text := getenv(env, "TB_EXTRA_ARGS")
+	text := environ.Get(env, "TB_EXTRA_ARGS")
 	parser := &shellwords.Parser{} // With neither variables nor commands expanded.
 	parser.SetExcludeSeparators(';', '&', '|', '<', '>', '(', ')', '`')
 	args, err := parser.Parse(text)
@@ -86,7 +88,7 @@ func extraArguments(env []string) ([]string, error) {
 }
 
 func logdirArgument(o Options, scratch string) (string, error) {
-	if dir := getenv(o.Env, "TB_MODEL_DIR"); dir != "" {
+	if dir := environ.Get(o.Env, "TB_MODEL_DIR"); dir != "" {
 		return "--logdir=" + dir, nil
 	}
 	if len(o.Dirs) == 1 {
@@ -127,26 +129,11 @@ func flagValue(args []string, name string) (value string) {
 
 // environment keeps TensorBoard, which imports TensorFlow, off the GPUs and out of the cluster.
 func environment(env []string, scratch string) []string {
-	own := []string{
-		"CUDA_VISIBLE_DEVICES=",
-		"TMPDIR=" + scratch,
-		"no_grpc_proxy=localhost", // Its data server is there.
-	}
-	drop := []string{"TF_CONFIG=", "RANK=", "LOCAL_RANK=", "WORLD_SIZE=", "MASTER_ADDR=", "MASTER_PORT=", "PET_", "HOROVOD_", "MUSTER_"}
-	for _, pair := range own {
-		drop = append(drop, strings.SplitAfter(pair, "=")[0])
-	}
-	kept := slices.DeleteFunc(slices.Clone(env), func(pair string) bool {
-		return slices.ContainsFunc(drop, func(prefix string) bool { return strings.HasPrefix(pair, prefix) })
+	env = environ.Without(env, func(name string) bool {
+		family, _, _ := strings.Cut(name, "_")
+		return slices.Contains([]string{"MASTER", "PET", "HOROVOD", "MUSTER"}, family) ||
+			slices.Contains([]string{"TF_CONFIG", "RANK", "LOCAL_RANK", "WORLD_SIZE"}, name)
 	})
-	return append(kept, own...)
-}
-
-func getenv(env []string, name string) string {
-	for _, pair := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value
-		}
-	}
-	return ""
+	// gRPC would reach for the data server through http_proxy.
+	return environ.Set(env, "CUDA_VISIBLE_DEVICES=", "TMPDIR="+scratch, "no_grpc_proxy=localhost")
 }

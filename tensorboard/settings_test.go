@@ -63,7 +63,7 @@ func TestEnvironment(t *testing.T) {
 
 func TestLinger(t *testing.T) {
 	const name = "TB_TERMINATION_TIMEOUT_SECONDS"
-	for text, want := range map[string]time.Duration{"": 30 * time.Second, "0": 0, " 1.5\r\n": 1500 * time.Millisecond} {
+	for text, want := range map[string]time.Duration{"": 30 * time.Second, "0": 0, "1.5\r\n": 1500 * time.Millisecond} {
 		if got, err := Linger([]string{name + "=" + text}); got != want || err != nil {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}

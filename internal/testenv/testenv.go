@@ -32,7 +32,7 @@ func Tool(t testing.TB, component, program string) string {
 }
 
 // PythonEnv returns the variables that make "python" the component's interpreter, quiet, on few
-// threads and away from any metadata service. Append them to an environment: they are not a whole one.
+// threads and away from any metadata service. They are not a whole environment: set them in one.
 func PythonEnv(t testing.TB, component string) []string {
 	t.Helper()
 	bin := filepath.Dir(Tool(t, component, "python"))
