@@ -49,6 +49,10 @@ type Link struct {
 // Supervised reports whether this process was started by a front.
 func Supervised() bool { return os.Getenv(linkVariable) != "" }
 
+// IsLinkVariable matches the variables by which a front tells its supervisor
+// of itself. No other process may inherit them.
+func IsLinkVariable(name string) bool { return name == linkVariable || name == initVariable }
+
 // Attach takes up the supervisor's part. With lifeline, the end of standard
 // input is a request to stop.
 func Attach(lifeline bool) (*Link, error) {
@@ -62,7 +66,6 @@ func Attach(lifeline bool) (*Link, error) {
 	l := &Link{file: openLink(fd), requests: make(chan Request), FrontIsInit: os.Getenv(initVariable) != ""}
 	l.Requests = l.requests
 	l.closed, l.cancel = context.WithCancel(context.Background())
-	_, _ = os.Unsetenv(linkVariable), os.Unsetenv(initVariable)
 	// Under this name `killall -9 muster` takes the front alone, and cleanup still runs.
 	_ = os.WriteFile("/proc/self/comm", []byte("supervisor"), 0)
 

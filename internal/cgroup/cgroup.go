@@ -1,0 +1,112 @@
+// Package cgroup reads this process's memory cgroup, version 1 or 2, to tell an
+// out-of-memory kill from any other SIGKILL.
+package cgroup
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// noLimit is below the number that version 1 shows for "unlimited".
+const noLimit = 1 << 62
+
+// Memory is a memory cgroup. The zero value has no kills and no limit.
+type Memory struct {
+	mount, dir string
+	v1         bool
+}
+
+// Own finds this process's memory cgroup.
+func Own() Memory { return find("/") }
+
+// find reads /proc and the cgroup mounts below root.
+func find(root string) Memory {
+	var path string
+	var v1 bool
+	for line := range strings.Lines(read(root, "proc/self/cgroup")) {
+		parts := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		switch {
+		case len(parts) < 3:
+		case slices.Contains(strings.Split(parts[1], ","), "memory"):
+			path, v1 = parts[2], true
+		case parts[1] == "" && !v1:
+			path = parts[2]
+		}
+	}
+	for line := range strings.Lines(read(root, "proc/self/mountinfo")) {
+		before, after, _ := strings.Cut(line, " - ")
+		place, kind := strings.Fields(before), strings.Fields(after)
+		if len(place) < 5 || len(kind) < 3 {
+			continue
+		}
+		hasMemory := kind[0] == "cgroup" && slices.Contains(strings.Split(kind[2], ","), "memory")
+		if v1 && !hasMemory || !v1 && kind[0] != "cgroup2" {
+			continue
+		}
+		// A container mounts only its own part of the hierarchy.
+		if below, err := filepath.Rel(place[3], path); err == nil && filepath.IsLocal(below) {
+			mount := filepath.Join(root, place[4])
+			return Memory{mount: mount, dir: filepath.Join(mount, below), v1: v1}
+		}
+	}
+	return Memory{}
+}
+
+// Kills counts the processes in the cgroup that the kernel has killed for memory.
+func (m Memory) Kills() uint64 {
+	if m.v1 {
+		return field(read(m.dir, "memory.oom_control"), "oom_kill")
+	}
+	// Where the controller is not enabled this deep, an ancestor does the counting.
+	for _, dir := range m.lineage() {
+		if events := read(dir, "memory.events"); events != "" {
+			return field(events, "oom_kill")
+		}
+	}
+	return 0
+}
+
+// Limit is the tightest limit in bytes on the cgroup and its ancestors, or 0.
+func (m Memory) Limit() uint64 {
+	limit := uint64(noLimit)
+	if m.v1 {
+		limit = field(read(m.dir, "memory.stat"), "hierarchical_memory_limit")
+	}
+	for _, dir := range m.lineage() {
+		if n, err := strconv.ParseUint(strings.TrimSpace(read(dir, "memory.max")), 10, 64); err == nil {
+			limit = min(limit, n)
+		}
+	}
+	if limit >= noLimit {
+		return 0
+	}
+	return limit
+}
+
+func (m Memory) lineage() (dirs []string) {
+	for dir := m.dir; dir != ""; dir = filepath.Dir(dir) {
+		if dirs = append(dirs, dir); dir == m.mount {
+			break
+		}
+	}
+	return dirs
+}
+
+// read gives "" for a file that cannot be read: cgroups are optional.
+func read(dir, name string) string {
+	data, _ := os.ReadFile(filepath.Join(dir, name))
+	return string(data)
+}
+
+func field(text, name string) uint64 {
+	for line := range strings.Lines(text) {
+		if value, ok := strings.CutPrefix(line, name+" "); ok {
+			n, _ := strconv.ParseUint(strings.TrimSpace(value), 10, 64)
+			return n
+		}
+	}
+	return 0
+}

@@ -1,0 +1,75 @@
+package console
+
+import (
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Safe makes text from elsewhere harmless on a terminal. Newlines and tabs stay;
+// other control characters, those that reorder text, and bytes that are not
+// UTF-8 become U+FFFD.
+func Safe(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+// Line is Safe for text that must also stay on one line, or in one table cell.
+func Line(text string) string {
+	return Safe(strings.NewReplacer("\n", " ", "\t", " ").Replace(text))
+}
+
+// Plain gives a command's output as a reader of the terminal saw it: without
+// colours, and with only the last state of each line that \r rewrote.
+func Plain(output string) string {
+	if strings.Contains(output, "\x1b[") {
+		output = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`).ReplaceAllString(output, "")
+	}
+	lines := strings.Split(output, "\n")
+	for i, line := range lines {
+		line = strings.TrimRight(line, "\r")
+		lines[i] = line[strings.LastIndexByte(line, '\r')+1:]
+	}
+	return Safe(strings.Join(lines, "\n"))
+}
+
+// Duration rounds d for people: 12ms, 3.4s, 10m, 2h5m7s.
+func Duration(d time.Duration) string {
+	switch {
+	case d < time.Second:
+		d = d.Round(time.Millisecond)
+	case d < time.Minute:
+		d = d.Round(100 * time.Millisecond)
+	default:
+		d = d.Round(time.Second)
+	}
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+// Quote writes a command line so that a POSIX shell reads back the same words.
+func Quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = word
+		if word == "" || strings.ContainsFunc(word, special) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+func special(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:=,+@%", r)
+}

@@ -1,0 +1,58 @@
+package record
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Names in a run's directory.
+const (
+	RunFile     = "run.json"
+	EventsFile  = "events.jsonl"
+	MetricFile  = "metric"
+	SummaryFile = "summary"
+	BoardFile   = "tensorboard.url"
+	RequestFile = "stop.json"
+	FilesDir    = "files"
+	TasksDir    = "tasks"
+)
+
+// Names in an attempt's directory.
+const (
+	OutputFile = "output.log"
+	LogFile    = "logfile"
+	UsageFile  = "usage.jsonl"
+	ResultFile = "result.json"
+)
+
+// Prefixes of numbered directories.
+const (
+	RunPrefix        = "run."
+	AttemptPrefix    = "attempt."
+	GenerationPrefix = "generation."
+)
+
+// Request is RequestFile: how `muster stop` and `muster end` reach a live run.
+// Whoever may write to the run's directory may end the run.
+type Request struct {
+	Finish bool     `json:"finish,omitempty"` // End it as a success.
+	Metric *float64 `json:"metric,omitempty"`
+}
+
+// TaskDir is the directory of a task such as worker:0.
+func TaskDir(task string) string {
+	return TasksDir + "/" + strings.Replace(task, ":", "-", 1)
+}
+
+// AttemptDir is the directory of one of a task's attempts.
+func AttemptDir(task string, attempt int) string {
+	return fmt.Sprintf("%s/%s%d", TaskDir(task), AttemptPrefix, attempt)
+}
+
+// Number reads the number from a name such as run.12.
+func Number(name, prefix string) (int, bool) {
+	digits, ok := strings.CutPrefix(name, prefix)
+	n, err := strconv.Atoi(digits)
+	return n, ok && err == nil && n >= 0 && strconv.Itoa(n) == digits
+}

@@ -1,0 +1,209 @@
+// Package record defines what muster keeps about a run: run.json, a task's
+// result.json, and the names in the run directory. docs/run-directory.md
+// describes them. Fields may be added, but none may be renamed or removed.
+package record
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Format is the version of the run directory that this build writes.
+const Format = 1
+
+// OwnError is the exit code for muster's own failures.
+const OwnError = 125
+
+const (
+	// RefreshInterval is how often a live run's Updated moves on.
+	RefreshInterval = 30 * time.Second
+	staleAfter      = 5 * time.Minute
+)
+
+// Status is the state of a run, a trial or a task.
+type Status string
+
+// The statuses. No run is stored as Lost: readers infer that from a stale record.
+const (
+	Running   Status = "RUNNING"
+	Succeeded Status = "SUCCEEDED"
+	Failed    Status = "FAILED"
+	Killed    Status = "KILLED"
+	Preempted Status = "PREEMPTED"
+	Lost      Status = "LOST"
+)
+
+// Reason is the kind of thing that ended an attempt.
+type Reason string
+
+// The reasons.
+const (
+	ReasonExit        Reason = "exit"
+	ReasonSignal      Reason = "signal"
+	ReasonOOM         Reason = "oom"
+	ReasonLost        Reason = "lost"
+	ReasonMissing     Reason = "missing"
+	ReasonUnreachable Reason = "unreachable"
+	ReasonStalled     Reason = "stalled"
+	ReasonPreempted   Reason = "preempted"
+	ReasonStopped     Reason = "stopped"
+	ReasonStore       Reason = "store"
+)
+
+// Cause is the first thing that went wrong.
+type Cause struct {
+	Task    string `json:"task"`
+	Host    string `json:"host"`
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+	Tail    string `json:"tail"` // The task's last lines of output.
+}
+
+// Status is the status of a run that ends for this cause. No cause is success.
+func (c *Cause) Status() Status {
+	switch {
+	case c == nil:
+		return Succeeded
+	case c.Reason == ReasonStopped:
+		return Killed
+	case c.Reason == ReasonPreempted:
+		return Preempted
+	}
+	return Failed
+}
+
+// Span is when something ran.
+type Span struct {
+	Started  time.Time `json:"started,omitzero"`
+	Finished time.Time `json:"finished,omitzero"`
+	Seconds  float64   `json:"seconds"`
+}
+
+// Finish closes the span at now.
+func (s *Span) Finish(now time.Time) {
+	if !s.Started.IsZero() {
+		s.Seconds = now.Sub(s.Started).Round(time.Millisecond).Seconds()
+	}
+	s.Finished = now
+}
+
+// Duration is Seconds as a duration.
+func (s Span) Duration() time.Duration { return time.Duration(s.Seconds * float64(time.Second)) }
+
+// Task is one executor's part in one attempt: result.json, and an entry of Run.Tasks.
+type Task struct {
+	Task     string `json:"task"`
+	Host     string `json:"host"`
+	Attempt  int    `json:"attempt"`
+	Status   Status `json:"status"`
+	ExitCode *int   `json:"exit_code"`
+	Reason   Reason `json:"reason,omitempty"`
+	Message  string `json:"message,omitempty"`
+	Span
+	Metric  *float64           `json:"metric,omitempty"`
+	Metrics map[string]float64 `json:"metrics,omitempty"`
+	Usage   json.RawMessage    `json:"usage,omitempty"` // A devices.Summary.
+}
+
+// Scored is a search's point with its metric.
+type Scored struct {
+	Params json.RawMessage `json:"params"`
+	Metric float64         `json:"metric"`
+	Trial  string          `json:"trial"` // Its directory below the run's.
+}
+
+// Search is a search's definition and progress.
+type Search struct {
+	Method      string   `json:"method"`
+	Params      []string `json:"params"`
+	Direction   string   `json:"direction"`
+	Samples     int      `json:"samples"`
+	Generations int      `json:"generations"`
+	Population  int      `json:"population"`
+	Mutation    float64  `json:"mutation"`
+	Crossover   float64  `json:"crossover"`
+	Seed        int64    `json:"seed"`
+	Done        int      `json:"done"`
+	Total       int      `json:"total"`
+	Failed      int      `json:"failed"`
+}
+
+// Owner is the process that writes a record.
+type Owner struct {
+	Host  string `json:"host"`
+	Pid   int    `json:"pid"`
+	Birth string `json:"birth"` // Tells it from a later process with that pid.
+}
+
+// Run is run.json, of a run or of a trial. Status is settled as soon as a stop
+// begins, in case nothing can be written later; Finished only after cleanup.
+type Run struct {
+	Format int `json:"format"`
+	// Instance is random for each start of the run. It comes early in the file,
+	// so that executors can check it without reading the rest.
+	Instance string `json:"instance,omitempty"`
+	AppID    string `json:"app_id"`
+	Kind     string `json:"kind"`
+	ID       int    `json:"id"`
+	Name     string `json:"name,omitempty"`
+	Status   Status `json:"status"`
+	ExitCode *int   `json:"exit_code"`
+	Cause    *Cause `json:"cause,omitempty"`
+	Attempts int    `json:"attempts"`
+
+	Metric *float64        `json:"metric"`
+	Params json.RawMessage `json:"params"`
+
+	Span
+	Updated           time.Time `json:"updated"`
+	TrainingSeconds   float64   `json:"training_seconds"`
+	EvaluationSeconds float64   `json:"evaluation_seconds"`
+
+	Search  *Search  `json:"search,omitempty"`
+	Best    *Scored  `json:"best,omitempty"`
+	Worst   *Scored  `json:"worst,omitempty"`
+	Average *float64 `json:"average,omitempty"`
+
+	Owner Owner  `json:"owner,omitzero"`
+	Tasks []Task `json:"tasks"` // Of the latest attempt.
+}
+
+// StatusAt is the status to show at now: Lost for a running record gone stale.
+func (r *Run) StatusAt(now time.Time) Status {
+	if r.Status == Running && !r.OpenAt(now) {
+		return Lost
+	}
+	return r.Status
+}
+
+// OpenAt reports whether the run may still be written to at now.
+func (r *Run) OpenAt(now time.Time) bool {
+	return r.Finished.IsZero() && now.Sub(r.Updated) < staleAfter
+}
+
+// Encode gives a record or a result as it is stored.
+func Encode(v any) []byte {
+	data, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		// Only a number that is not finite can do this, and none is let in.
+		panic(fmt.Sprintf("encode a record: %v", err))
+	}
+	return append(data, '\n')
+}
+
+// Decode reads run.json.
+func Decode(data []byte) (*Run, error) {
+	var r Run
+	err := json.Unmarshal(data, &r)
+	switch {
+	case r.Format > Format:
+		return nil, fmt.Errorf("it has format %d, and this muster reads up to %d; upgrade muster", r.Format, Format)
+	case err != nil:
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	case r.Format < 1 || r.Status == "":
+		return nil, errors.New("it is not a muster record")
+	}
+	return &r, nil
+}
