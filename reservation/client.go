@@ -1,0 +1,194 @@
+package reservation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"muster/internal/console"
+)
+
+const (
+	// beats is how many heartbeats a member sends in one heartbeat timeout.
+	beats = 5
+	// maxBacklog is how many messages in flight make a session congested.
+	maxBacklog = 8
+)
+
+// Client is an executor's session with the server. It sends heartbeats, and
+// replaces a connection that breaks without losing a message.
+type Client struct {
+	stream
+	id      string
+	dialer  *Dialer
+	beacon  net.Listener
+	orders  chan Order
+	broken  chan struct{}
+	over    context.Context // Its cause is why the session ended.
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+
+	reading sync.Mutex // Keeps the order across an old and a new connection.
+	cluster *Cluster
+}
+
+func newClient(d *Dialer, id string) *Client {
+	c := &Client{id: id, dialer: d, orders: make(chan Order, 16), broken: make(chan struct{}, 1)}
+	c.writers = &c.workers
+	c.over, c.end = context.WithCancelCause(context.Background())
+	return c
+}
+
+func (c *Client) start(conn net.Conn, timeout time.Duration) {
+	c.use(conn)
+	if timeout > 0 {
+		c.workers.Go(func() { c.beat(timeout) })
+		c.workers.Go(c.mend)
+	}
+}
+
+// Send queues a report. It never blocks.
+func (c *Client) Send(r Report) { c.send(encode(r)) }
+
+// Congested reports whether the server is falling behind, so that optional
+// reports should wait.
+func (c *Client) Congested() bool { return c.backlog() >= maxBacklog }
+
+// Receive waits for the next order. An error means that the session is over.
+func (c *Client) Receive() (Order, error) {
+	select {
+	case order := <-c.orders:
+		return order, nil
+	case <-c.over.Done():
+	}
+	select {
+	case order := <-c.orders:
+		return order, nil
+	default:
+		return Order{}, context.Cause(c.over)
+	}
+}
+
+// Close ends the session.
+func (c *Client) Close() {
+	c.end(net.ErrClosed)
+	if c.beacon != nil {
+		_ = c.beacon.Close() // First, so that the server does not wait for a return.
+	}
+	c.reading.Lock()
+	c.attach(nil)
+	c.reading.Unlock()
+	c.workers.Wait()
+}
+
+func (c *Client) use(conn net.Conn) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	if c.over.Err() != nil {
+		hangUp(conn)
+		return
+	}
+	c.attach(conn)
+	c.workers.Go(func() {
+		err := c.listen(conn)
+		switch {
+		case !c.uses(conn):
+		case c.dialer.server != nil, errors.Is(err, errTooLarge), errors.Is(err, errGarbled):
+			c.end(fmt.Errorf("lost the server: %w", err))
+		default:
+			c.suspect()
+		}
+	})
+}
+
+func (c *Client) listen(conn net.Conn) error {
+	for {
+		f, err := readFrame(conn, maxOrder)
+		if err == nil {
+			err = c.deliver(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Client) deliver(f frame) error {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	if !c.accept(f) {
+		return nil
+	}
+	order, err := decodeOrder(f.payload)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w: %w", errGarbled, err)
+	case order.cluster != nil:
+		c.cluster = order.cluster
+		return nil
+	case order.Assign != nil:
+		order.Assign.Cluster, c.cluster = c.cluster, nil
+	case order.Stop != nil, order.End != nil:
+		// Answering at once shows that this member outlived the stop's cause.
+		c.heartbeat()
+	}
+	select {
+	case c.orders <- order:
+	case <-c.over.Done():
+	}
+	if order.End != nil {
+		c.end(errors.New("the job has ended"))
+	}
+	return nil
+}
+
+func (c *Client) beat(timeout time.Duration) {
+	ticker := time.NewTicker(timeout / beats)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-c.over.Done():
+			return
+		case <-ticker.C:
+		}
+		switch silence := c.silence.Add(1); {
+		case silence > beats:
+			c.end(fmt.Errorf("lost the server at %s: no answer for %s", c.dialer.Address, console.Duration(timeout)))
+		case silence > 2:
+			// After a break, TCP's own backoff can outlast the timeout.
+			c.suspect()
+		}
+		c.heartbeat()
+	}
+}
+
+func (c *Client) suspect() {
+	select {
+	case c.broken <- struct{}{}:
+	default:
+	}
+}
+
+// mend replaces the connection whenever it is suspect.
+func (c *Client) mend() {
+	for {
+		select {
+		case <-c.over.Done():
+			return
+		case <-c.broken:
+		}
+		conn, _, err := c.dialer.connect(c.over, func(net.Conn) (greeting, error) { return greeting{Resume: c.id}, nil })
+		if err != nil {
+			c.end(err)
+			return
+		}
+		select {
+		case <-c.broken: // About the old connection.
+		default:
+		}
+		c.use(conn)
+	}
+}

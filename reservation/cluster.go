@@ -1,0 +1,98 @@
+package reservation
+
+import (
+	"encoding/binary"
+	"errors"
+	"net"
+	"strconv"
+)
+
+// Endpoint is where a member's command listens.
+type Endpoint struct {
+	Host string
+	Port int
+}
+
+func (e Endpoint) String() string { return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)) }
+
+// Cluster is the chief, workers and parameter servers of one attempt, by place.
+// It stays packed: N members each receive N endpoints, so its size is what
+// limits a job's.
+type Cluster struct {
+	Shape Shape
+	// packed holds five counts of 4 bytes, then for each endpoint the host's
+	// length (0: as before), the host, and a port of 2 bytes.
+	packed []byte
+}
+
+const shapeBytes = 5 * 4
+
+// maxHost is the longest address that a Cluster can hold, and that DNS allows.
+const maxHost = 255
+
+func packCluster(shape Shape, endpoints []Endpoint) *Cluster {
+	var b []byte
+	for _, n := range shape.counts() {
+		b = binary.BigEndian.AppendUint32(b, uint32(*n))
+	}
+	for i, e := range endpoints {
+		if i > 0 && e.Host == endpoints[i-1].Host {
+			b = append(b, 0)
+		} else {
+			b = append(append(b, byte(len(e.Host))), e.Host...)
+		}
+		b = binary.BigEndian.AppendUint16(b, uint16(e.Port))
+	}
+	return &Cluster{Shape: shape, packed: b}
+}
+
+func (s *Shape) counts() []*int {
+	return []*int{&s.Chiefs, &s.Workers, &s.PS, &s.Evaluators, &s.Boards}
+}
+
+func unpackCluster(b []byte) (*Cluster, error) {
+	c := &Cluster{packed: b}
+	if len(b) >= shapeBytes {
+		for i, n := range c.Shape.counts() {
+			*n = int(binary.BigEndian.Uint32(b[4*i:]))
+		}
+		count := 0
+		if c.each(func([]byte, int) { count++ }) && count > 0 && count == c.Shape.clusterSize() {
+			return c, nil
+		}
+	}
+	return nil, errors.New("malformed cluster")
+}
+
+// each visits the endpoints, and reports whether they were well formed.
+func (c *Cluster) each(visit func(host []byte, port int)) bool {
+	var host []byte
+	for b := c.packed[shapeBytes:]; len(b) > 0; {
+		n := int(b[0])
+		if len(b) < n+3 {
+			return false
+		}
+		if n > 0 {
+			host = b[1 : 1+n]
+		}
+		visit(host, int(binary.BigEndian.Uint16(b[1+n:])))
+		b = b[n+3:]
+	}
+	return true
+}
+
+// Endpoints lists the members by place.
+func (c *Cluster) Endpoints() []Endpoint {
+	endpoints := make([]Endpoint, 0, c.Shape.clusterSize())
+	var last string
+	c.each(func(host []byte, port int) {
+		if string(host) != last {
+			last = string(host)
+		}
+		endpoints = append(endpoints, Endpoint{last, port})
+	})
+	return endpoints
+}
+
+// Trainers lists the members that have a rank, lead first.
+func (c *Cluster) Trainers() []Endpoint { return c.Endpoints()[:c.Shape.trainers()] }

@@ -1,0 +1,149 @@
+package reservation
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
+	"time"
+)
+
+const (
+	firstRetry = 20 * time.Millisecond
+	maxRetry   = 500 * time.Millisecond
+	// firstConnect is short because a new attempt is sent at once, whereas the
+	// kernel resends a lost one ever more slowly. It doubles up to greetingTimeout.
+	firstConnect = time.Second
+)
+
+// Dialer reaches a job's server.
+type Dialer struct {
+	Address string
+	// Waiting, if set, is called with each failure to connect.
+	Waiting func(error)
+
+	door   door
+	server *Server
+}
+
+// NewDialer prepares to reach the server at address. secret may be empty.
+func NewDialer(address, secret string) (*Dialer, error) {
+	d, err := newDoor(secret, false)
+	return &Dialer{Address: address, door: d}, err
+}
+
+// Dialer reaches s from inside its own process, with no socket.
+func (s *Server) Dialer() *Dialer { return &Dialer{Address: "this process", server: s} }
+
+// Join joins the job, trying until ctx ends if the server is not there yet. It
+// fills in h's ID and, unless one is advertised, its address: that of the
+// connection, which needs no DNS and no default route.
+func (d *Dialer) Join(ctx context.Context, h Hello) (*Client, error) {
+	h.ID = rand.Text()
+	c := newClient(d, h.ID)
+	conn, w, err := d.connect(ctx, func(conn net.Conn) (greeting, error) {
+		own := hostOf(conn.LocalAddr())
+		if !h.Advertised {
+			h.Address = own
+		}
+		g := greeting{Join: &h}
+		if d.server == nil && c.beacon == nil {
+			var err error
+			// Nothing needs to accept: the kernel's answer is the sign of life.
+			if c.beacon, err = net.Listen("tcp", net.JoinHostPort(own, "0")); err != nil {
+				return g, fmt.Errorf("listen on %s: %w", own, err)
+			}
+		}
+		if c.beacon != nil {
+			g.Beacon = c.beacon.Addr().(*net.TCPAddr).Port
+		}
+		return g, nil
+	})
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	d.Waiting = nil
+	c.start(conn, time.Duration(w.HeartbeatTimeout))
+	return c, nil
+}
+
+// Stop asks the server to end its job as KILLED. It tries once.
+func (d *Dialer) Stop(ctx context.Context) error {
+	conn, _, err := d.try(ctx, greetingTimeout, func(net.Conn) (greeting, error) { return greeting{Stop: true}, nil })
+	if err == nil {
+		hangUp(conn)
+	}
+	return err
+}
+
+// connect tries until it is welcomed or refused, or ctx ends.
+func (d *Dialer) connect(ctx context.Context, greet func(net.Conn) (greeting, error)) (net.Conn, welcome, error) {
+	var last error
+	for pause, patience := firstRetry, firstConnect; ; pause = min(2*pause, maxRetry) {
+		conn, w, err := d.try(ctx, patience, greet)
+		if refusal, ok := errors.AsType[*Refusal](err); ok {
+			return nil, w, fmt.Errorf("refused by the server at %s: %w", d.Address, refusal)
+		}
+		if err == nil || d.server != nil {
+			return conn, w, err
+		}
+		if ctx.Err() == nil || last == nil {
+			last = err
+		}
+		if slow, ok := errors.AsType[net.Error](err); ok && slow.Timeout() {
+			if patience *= 2; patience > greetingTimeout {
+				patience = firstConnect
+			}
+		}
+		if d.Waiting != nil && ctx.Err() == nil {
+			d.Waiting(err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, w, fmt.Errorf("no server answered at %s: %w", d.Address, last)
+		case <-time.After(pause/2 + mathrand.N(pause/2)):
+		}
+	}
+}
+
+func (d *Dialer) try(ctx context.Context, patience time.Duration, greet func(net.Conn) (greeting, error)) (conn net.Conn, w welcome, err error) {
+	var raw net.Conn
+	if d.server != nil {
+		raw = d.server.connectInProcess()
+	} else if raw, err = (&net.Dialer{Timeout: patience, KeepAlive: -1}).DialContext(ctx, "tcp", d.Address); err != nil {
+		return nil, w, err
+	} else if raw.LocalAddr().String() == raw.RemoteAddr().String() {
+		// With nothing listening, TCP can connect a socket to itself.
+		_ = raw.Close()
+		return nil, w, errors.New("nothing listens there")
+	}
+	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
+	defer func() {
+		if err != nil {
+			_ = raw.Close()
+		}
+	}()
+
+	_ = raw.SetDeadline(time.Now().Add(2 * greetingTimeout)) // If it is closed, writing fails.
+	if conn, err = d.door.knock(raw); err != nil {
+		return nil, w, err
+	}
+	g, err := greet(raw)
+	if err == nil {
+		err = writeMessage(conn, g)
+	}
+	if err == nil {
+		err = readMessage(conn, &w)
+	}
+	if err == nil && w.Refusal != "" {
+		err = &Refusal{w.Refusal}
+	}
+	_ = raw.SetDeadline(time.Time{})
+	return conn, w, err
+}
+
+// InProcess reports whether the server runs in this process.
+func (d *Dialer) InProcess() bool { return d.server != nil }

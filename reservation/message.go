@@ -1,0 +1,162 @@
+// Package reservation forms a job's cluster and decides its fate. The rules are
+// a state machine with no sockets and no clock (rules*.go); Server drives them
+// over TCP, and Client is an executor's end. The package also holds a member's
+// port, checks that members reach each other, and writes the cluster's
+// environment variables.
+package reservation
+
+import (
+	"time"
+
+	"muster/internal/record"
+	"muster/internal/search"
+)
+
+// AnyIndex in Hello leaves the choice of place to the server.
+const AnyIndex = -1
+
+// Hello is how an executor describes itself when it joins.
+type Hello struct {
+	ID    string // Random; it names the executor's session across reconnections.
+	Index int
+	Host  string
+	// Address and Port are where its command will listen. Unless Advertised,
+	// Address is only that of its connection to the server.
+	Address    string
+	Advertised bool
+	Port       int
+	HasGPU     bool
+	GPUs       string // Equal for executors that see the same GPUs.
+	Hosts      bool   // The server runs in this executor.
+	Standby    bool   // Wait for a taken place rather than be refused.
+	// Fault, if set, is why this executor cannot run its command. It joins only
+	// to spare the others the wait.
+	Fault *Outcome `json:",omitempty"`
+
+	via string // The address at which it reached the server.
+}
+
+// Mode says what the executors of a job are to each other.
+type Mode string
+
+// The modes.
+const (
+	Alone    Mode = "alone"    // One executor, which keeps inherited cluster variables.
+	Mirrored Mode = "mirrored" // One executor, which clears them.
+	Gang     Mode = "gang"
+	Search   Mode = "search"
+	Open     Mode = "open" // One executor with no command, until the run is ended.
+)
+
+// Settings are the job's flags that executors need.
+type Settings struct {
+	Instance    string // As in run.json: it tells the run from another at the same path.
+	RunDir      string
+	Mode        Mode
+	Horovod     bool
+	TensorBoard string // auto, lead, task or off.
+	ShowOutput  bool   // The lead sends its output to the server.
+	// Quiet is how long a task may make no progress before it says so. With
+	// StopStalled that ends an attempt; without, it earns a warning.
+	Quiet       time.Duration
+	StopStalled bool
+
+	Grace, SyncInterval, UploadTimeout, EvaluatorWait, HeartbeatTimeout time.Duration
+}
+
+// QuietPoll is how often a task checks whether it has made progress.
+func (s Settings) QuietPoll() time.Duration {
+	return min(max(s.Quiet/10, 10*time.Millisecond), 5*time.Second)
+}
+
+// Assignment is one attempt for one executor. It never holds a command line.
+type Assignment struct {
+	Settings
+	Attempt              int
+	Index                int
+	Task                 Task
+	Address              string // The executor's own, as others reach it.
+	LocalRank, LocalSize int
+	Trial                *search.Trial `json:",omitempty"`
+	Token                string        // Known only to the members of this attempt.
+	Cluster              *Cluster      `json:"-"` // Sent apart, as it is the same for all.
+}
+
+// Stop tells a member to end its attempt.
+type Stop struct {
+	Reason record.Reason // Empty if the work is done and the member no longer needed.
+	Why    string
+	Grace  time.Duration
+	Code   int // For a member whose command has not started.
+}
+
+// Notice is a warning that a machine will be taken away.
+type Notice struct {
+	Source    string
+	Detail    string
+	Task      string
+	Deadline  time.Time
+	Left      time.Duration // Until Deadline, since clocks differ.
+	Withdrawn bool
+}
+
+// End releases a member. Code is the job's exit code.
+type End struct {
+	Code    int
+	Message string
+}
+
+// Order is a message from the server. Exactly one field is set.
+type Order struct {
+	Assign *Assignment `json:",omitempty"`
+	Start  bool        `json:",omitempty"` // Every member is ready.
+	Finale bool        `json:",omitempty"` // To the evaluator and TensorBoard: the others' files are stored.
+	Notice *Notice     `json:",omitempty"`
+	Stop   *Stop       `json:",omitempty"`
+	End    *End        `json:",omitempty"`
+
+	cluster *Cluster
+}
+
+// Outcome is how an attempt went for one member.
+type Outcome struct {
+	record.Task
+	Tail string
+	// Unstored says which logs or files did not reach the store.
+	Unstored string
+}
+
+// Code is the exit code that the outcome stands for.
+func (o *Outcome) Code() int {
+	if o.ExitCode == nil {
+		return record.OwnError
+	}
+	return *o.ExitCode
+}
+
+// Leave says that an executor was told to go, and will once its attempt is done.
+type Leave struct {
+	Why   string
+	Code  int
+	Grace time.Duration
+}
+
+// Quiet says that a task has made no progress for Settings.Quiet.
+type Quiet struct {
+	Silent time.Duration // Since its last output.
+}
+
+// Report is a message from a member. Exactly one field is set. Every assignment
+// is answered by Exited and then Done, whether or not its command ran.
+type Report struct {
+	Ready  bool          `json:",omitempty"`
+	Exited *Outcome      `json:",omitempty"` // At once, so that peers need not wait.
+	Done   *Outcome      `json:",omitempty"` // After cleanup and uploads.
+	Leave  *Leave        `json:",omitempty"`
+	Notice *Notice       `json:",omitempty"`
+	Upload time.Duration `json:",omitempty"` // After a notice: how long its uploads take.
+	Quiet  *Quiet        `json:",omitempty"`
+	Active bool          `json:",omitempty"`
+	Board  *string       `json:",omitempty"` // TensorBoard's URL; "" once it is gone.
+	Output []byte        `json:",omitempty"`
+}

@@ -1,0 +1,142 @@
+package reservation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	minProbeTime = 3 * time.Second
+	maxProbe     = 128
+)
+
+// probed lists whom the member at place probes: the lead, which every framework
+// meets at, and the next member, so that every address is tried once.
+func probed(place, size int) []int {
+	targets := slices.Compact([]int{0, (place + 1) % size})
+	return slices.DeleteFunc(targets, func(target int) bool { return target == place })
+}
+
+// CheckPeers makes sure that this member can reach its peers, and answers their
+// probes on its own port until all have come. The port is then free again, so no
+// command can connect to a prober's listener by mistake.
+func (a *Assignment) CheckPeers(ctx context.Context, port *Port) error {
+	if a.Cluster == nil || !a.Task.Role.InCluster() || a.Cluster.Shape.clusterSize() == 1 {
+		return nil
+	}
+	endpoints := a.Cluster.Endpoints()
+	l, err := port.Listen(ListenHost(a.Address))
+	if err != nil {
+		return fmt.Errorf("cannot listen on its own port: %w", err)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	defer cancel()
+	answering.Go(func() { a.answerProbes(ctx, l, len(endpoints)) })
+
+	// A peer that is frozen or cut off should be reported as lost instead.
+	limited, stop := context.WithTimeout(ctx, max(a.HeartbeatTimeout*3/2, minProbeTime))
+	defer stop()
+	for _, target := range probed(a.Index, len(endpoints)) {
+		if err := a.probe(limited, target, endpoints[target]); err != nil {
+			return fmt.Errorf("cannot reach %s at %s: %w.\nCheck the firewall (see --port-range), or give %[1]s the right address with --advertise",
+				a.Cluster.Shape.Task(target), endpoints[target], err)
+		}
+	}
+	answering.Wait()
+	return ctx.Err()
+}
+
+func (a *Assignment) probeText(from, to int) string {
+	return fmt.Sprintf("%s %d %d", a.Token, to, from)
+}
+
+func (a *Assignment) probe(ctx context.Context, target int, at Endpoint) error {
+	var last error
+	for pause := time.Millisecond; ; pause = min(2*pause, maxRetry) {
+		err := exchange(ctx, at.String(), a.probeText(a.Index, target))
+		if err == nil {
+			return nil
+		}
+		if last == nil || ctx.Err() == nil {
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			if op, ok := errors.AsType[*net.OpError](last); ok {
+				return op.Err // The rest repeats the address.
+			}
+			return last
+		case <-time.After(pause): // It may not have its assignment yet.
+		}
+	}
+}
+
+// exchange sends text and expects it back.
+func exchange(ctx context.Context, address, text string) error {
+	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+	if _, err := fmt.Fprintf(conn, "%-*s", maxProbe, text); err != nil {
+		return err
+	}
+	want := "yes " + text
+	reply := make([]byte, len(want))
+	if _, err := io.ReadFull(conn, reply); err != nil || string(reply) != want {
+		return errors.New("something else answers there")
+	}
+	return nil
+}
+
+func (a *Assignment) answerProbes(ctx context.Context, l net.Listener, size int) {
+	ctx, allCame := context.WithCancel(ctx)
+	var (
+		mu       sync.Mutex
+		awaited  = map[string]string{}
+		handlers sync.WaitGroup
+	)
+	defer handlers.Wait()
+	defer allCame()
+	for from := range size {
+		if slices.Contains(probed(from, size), a.Index) {
+			text := a.probeText(from, a.Index)
+			awaited[fmt.Sprintf("%-*s", maxProbe, text)] = "yes " + text
+		}
+	}
+	handlers.Go(func() {
+		<-ctx.Done()
+		_ = l.Close()
+	})
+	for {
+		conn, err := l.Accept()
+		if err != nil {
+			return
+		}
+		handlers.Go(func() {
+			defer conn.Close()
+			defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+			request := make([]byte, maxProbe)
+			if _, err := io.ReadFull(conn, request); err != nil {
+				return
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if reply, ok := awaited[string(request)]; ok {
+				_, _ = io.WriteString(conn, reply) // If this is lost, the prober reports it.
+				if delete(awaited, string(request)); len(awaited) == 0 {
+					allCame()
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,177 @@
+package reservation
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"muster/internal/record"
+)
+
+const (
+	// greetingTimeout is how long a new connection may take to say who it is.
+	greetingTimeout = 5 * time.Second
+	// beaconTimeout is how long a member whose connection closed has to show
+	// that it still lives.
+	beaconTimeout = time.Second
+)
+
+// session is the server's end of one member.
+type session struct {
+	stream
+	id        string
+	beacon    string
+	inProcess bool
+	released  bool // It has been sent End. Under the server's lock.
+	lastHeard atomic.Pointer[time.Time]
+}
+
+func (ss *session) heard() time.Time { return *ss.lastHeard.Load() }
+
+func (ss *session) hear() {
+	now := time.Now()
+	ss.lastHeard.Store(&now)
+}
+
+// converse handles one connection from its first byte to its last. Until it has
+// greeted properly, it changes nothing in the job.
+func (s *Server) converse(raw net.Conn, d door, inProcess bool) {
+	defer raw.Close()
+	defer context.AfterFunc(s.closed, func() { _ = raw.Close() })()
+	if !inProcess {
+		_ = raw.SetDeadline(time.Now().Add(greetingTimeout)) // If it is closed, reading fails.
+	}
+	conn, err := d.answer(raw)
+	var g greeting
+	if err != nil || readMessage(conn, &g) != nil {
+		return // The client has all that it needs to explain this to its user.
+	}
+
+	var ss *session
+	w := welcome{Refusal: "the job has ended"}
+	s.step(func() { ss, w.Refusal = s.greet(g, raw, inProcess) })
+	if !inProcess {
+		w.HeartbeatTimeout = int64(s.timeout)
+	}
+	// If the welcome is not delivered, the client greets again or falls silent.
+	if writeMessage(conn, w) != nil || ss == nil {
+		return
+	}
+	_ = raw.SetDeadline(time.Time{})
+	s.mu.Lock()
+	if s.sessions[ss.id] == ss {
+		ss.attach(conn)
+	}
+	s.mu.Unlock()
+	s.disconnected(ss, conn, s.listen(ss, conn))
+}
+
+// greet is an input to step.
+func (s *Server) greet(g greeting, conn net.Conn, inProcess bool) (_ *session, refusal string) {
+	switch {
+	case g.Stop:
+		s.rules.halt(StoppedBy("muster stop", terminated), s.rules.Grace)
+		return nil, ""
+	case g.Join == nil && s.sessions[g.Resume] == nil:
+		return nil, "this executor was given up as lost, and its place may have been retaken"
+	case g.Join == nil:
+		return s.sessions[g.Resume], ""
+	case s.sessions[g.Join.ID] != nil:
+		return s.sessions[g.Join.ID], "" // It missed the first welcome.
+	}
+	hello := *g.Join
+	hello.Hosts, hello.via = inProcess, hostOf(conn.LocalAddr())
+	if refusal := s.rules.join(hello); refusal != "" {
+		return nil, refusal
+	}
+	ss := &session{id: hello.ID, inProcess: inProcess}
+	ss.writers = &s.workers
+	ss.hear()
+	if g.Beacon != 0 {
+		ss.beacon = net.JoinHostPort(hostOf(conn.RemoteAddr()), strconv.Itoa(g.Beacon))
+	}
+	s.sessions[ss.id] = ss
+	return ss, ""
+}
+
+// StoppedBy is the verdict of a job that was told to stop.
+func StoppedBy(why string, code int) Verdict {
+	return Verdict{code, &record.Cause{Reason: record.ReasonStopped, Message: "the job was stopped: " + why}}
+}
+
+func hostOf(addr net.Addr) string {
+	if tcp, ok := addr.(*net.TCPAddr); ok {
+		return tcp.AddrPort().Addr().Unmap().String()
+	}
+	return "127.0.0.1"
+}
+
+var errGarbled = errors.New("unreadable message")
+
+func (s *Server) listen(ss *session, conn net.Conn) error {
+	for {
+		f, err := readFrame(conn, maxReport)
+		if err != nil {
+			return err
+		}
+		ss.hear()
+		if len(f.payload) == 0 {
+			ss.accept(f)
+			ss.heartbeat()
+			continue
+		}
+		var report Report
+		if err := json.Unmarshal(f.payload, &report); err != nil {
+			return fmt.Errorf("%w: %w", errGarbled, err)
+		}
+		// Accepting under the lock keeps the order across an old and a new connection.
+		s.step(func() {
+			if ss.accept(f) && s.sessions[ss.id] == ss {
+				s.rules.report(ss.id, report)
+			}
+		})
+		if report.Output != nil {
+			ss.heartbeat() // The receipt makes room for more.
+		}
+	}
+}
+
+// disconnected decides whether a closed connection is a dead member, which the
+// gang must hear of at once, or a break in the network that it will mend.
+func (s *Server) disconnected(ss *session, conn net.Conn, err error) {
+	s.mu.Lock()
+	final := ss.inProcess || ss.released && ss.backlog() == 0
+	s.mu.Unlock()
+	why := "its connection closed"
+	if errors.Is(err, errTooLarge) || errors.Is(err, errGarbled) {
+		final, why = true, "it sent a bad frame: "+err.Error()
+	}
+	if !ss.uses(conn) || !final && s.lives(ss) {
+		return
+	}
+	s.step(func() {
+		if ss.uses(conn) {
+			s.drop(ss, why)
+		}
+	})
+}
+
+// lives reports whether the member's beacon still accepts connections. The
+// kernel closes it when the member dies, and answers for it while it lives.
+func (s *Server) lives(ss *session) bool {
+	// A dying process's sockets close in no fixed order, so look twice.
+	for _, pause := range []time.Duration{0, 20 * time.Millisecond} {
+		time.Sleep(pause)
+		conn, err := (&net.Dialer{Timeout: beaconTimeout}).DialContext(s.closed, "tcp", ss.beacon)
+		if err != nil {
+			return false
+		}
+		_ = conn.Close()
+	}
+	return true
+}

@@ -1,0 +1,132 @@
+package reservation
+
+import (
+	"crypto/tls"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// stream carries one session's messages over whichever connection it has now.
+// Each message arrives once and in order, however often the connection is
+// replaced, and sending never waits for the network.
+type stream struct {
+	// silence counts its owner's ticks since anything arrived. Ticks rather than
+	// time, so that a process that was paused does not blame its peers.
+	silence atomic.Int32
+	writers *sync.WaitGroup
+
+	mu       sync.Mutex
+	conn     net.Conn
+	pending  []frame // Sent, with no receipt yet.
+	written  int     // How many of those are on conn.
+	sent     uint32
+	received uint32
+	beat     bool // A frame is due even if nothing is pending.
+	writing  bool // A goroutine is writing to conn.
+}
+
+// attach moves the stream to conn, or with nil ends it.
+func (s *stream) attach(conn net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conn != nil {
+		hangUp(s.conn)
+	}
+	s.conn, s.written, s.writing = conn, 0, false
+	s.silence.Store(0)
+	s.flush()
+}
+
+// hangUp closes conn without TLS's parting message, which can block.
+func hangUp(conn net.Conn) {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	_ = conn.Close()
+}
+
+// uses reports whether conn is the stream's connection; nil asks if it has none.
+func (s *stream) uses(conn net.Conn) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.conn == conn
+}
+
+func (s *stream) send(payload []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sent++
+	s.pending = append(s.pending, frame{number: s.sent, payload: payload})
+	s.flush()
+}
+
+// heartbeat sends a sign of life, which is also a receipt.
+func (s *stream) heartbeat() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.beat = true
+	s.flush()
+}
+
+// backlog is how many messages have no receipt yet.
+func (s *stream) backlog() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.pending)
+}
+
+// accept takes in a frame, and reports whether it holds the next message.
+func (s *stream) accept(f frame) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.silence.Store(0)
+	for len(s.pending) > 0 && s.pending[0].number <= f.receipt {
+		s.pending[0] = frame{}
+		s.pending, s.written = s.pending[1:], max(s.written-1, 0)
+	}
+	if f.number != s.received+1 {
+		return false
+	}
+	s.received++
+	return true
+}
+
+// flush starts a writer if one is needed. An idle session then costs no
+// goroutine for writing, which counts at ten thousand members.
+func (s *stream) flush() {
+	if conn := s.conn; conn != nil && !s.writing && s.hasWork() {
+		s.writing = true
+		s.writers.Go(func() {
+			for batch := s.nextBatch(conn); batch != nil; batch = s.nextBatch(conn) {
+				if _, err := conn.Write(batch); err != nil {
+					hangUp(conn) // Its reader reports the break.
+					return
+				}
+			}
+		})
+	}
+}
+
+func (s *stream) hasWork() bool { return s.beat || s.written < len(s.pending) }
+
+func (s *stream) nextBatch(conn net.Conn) (batch []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.conn != conn {
+		return nil
+	}
+	if !s.hasWork() {
+		s.writing = false
+		return nil
+	}
+	for _, f := range s.pending[s.written:] {
+		f.receipt = s.received
+		batch = f.appendTo(batch)
+	}
+	if batch == nil {
+		batch = frame{receipt: s.received}.appendTo(nil)
+	}
+	s.written, s.beat = len(s.pending), false
+	return batch
+}
