@@ -1,0 +1,136 @@
+// Package cmd is muster's command line: a file for each command, and the flags
+// that they share.
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
+
+	"muster/internal/console"
+	"muster/internal/proctree"
+	"muster/internal/record"
+)
+
+// version is set by the Makefile.
+var version string
+
+// lastWords is how long muster waits at exit for a stderr that is stuck.
+const lastWords = 500 * time.Millisecond
+
+// invocation is one run of one command.
+type invocation struct {
+	*cli.Context
+	argv     []string // The whole command line.
+	operands []string // What follows the flags, untouched.
+	stderr   *console.Stream
+	log      *logrus.Logger
+	link     *proctree.Link // Set in a supervisor.
+	code     int
+}
+
+// command is one of muster's commands.
+type command struct {
+	name, usage, operands, example string
+	flags                          []cli.Flag
+	// wraps says that the first operand begins a command line of the user's.
+	// Other commands take flags after operands too.
+	wraps bool
+	run   func(*invocation) (code int, err error)
+}
+
+func commands() []command {
+	return []command{
+		runCommand(), serveCommand(), launchCommand(),
+	}
+}
+
+// Main runs the command line argv and returns the exit code.
+func Main(argv []string) int {
+	in := &invocation{argv: argv, stderr: console.NewStream(os.Stderr)}
+	in.log = console.NewLogger(in.stderr, false)
+	forgetEmptyVariables()
+
+	var flags []string
+	flags, in.operands = splitArguments(argv)
+	if err := newApp(in).Run(flags); err != nil {
+		in.log.Error(err)
+		if in.code == 0 {
+			in.code = record.OwnError
+		}
+	}
+	in.stderr.Flush(lastWords)
+	if in.link != nil {
+		in.link.Close() // Not deferred: after a panic, the front must clean up.
+	}
+	return in.code
+}
+
+func newApp(in *invocation) *cli.App {
+	app := &cli.App{
+		Name:                      "muster",
+		Usage:                     "wrap the training command on each executor of a job",
+		UsageText:                 "muster COMMAND [flags]\n\nmuster run -- python train.py\nmuster launch --workers 2 -- python train.py",
+		Version:                   buildVersion(),
+		DisableSliceFlagSeparator: true, // Commas belong to the value.
+		ExitErrHandler:            func(*cli.Context, error) {},
+		OnUsageError:              usageError,
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return fmt.Errorf("there is no command %q.\nTo wrap a program, write: muster run -- %s. `muster --help` lists the commands", c.Args().First(), console.Quote(c.Args().Slice()...))
+			}
+			return errors.New("no command given.\nTry `muster run -- python train.py`, or `muster --help`")
+		},
+	}
+	for _, c := range commands() {
+		app.Commands = append(app.Commands, &cli.Command{
+			Name: c.name, Usage: c.usage, ArgsUsage: c.operands, Description: "Example:\n  " + c.example, Flags: c.flags,
+			HideHelpCommand: true, OnUsageError: usageError,
+			Action: func(ctx *cli.Context) (err error) {
+				in.Context = ctx
+				in.log = console.NewLogger(in.stderr, ctx.String("log-format") == "json")
+				if c.operands == "" && len(in.operands) > 0 {
+					return fmt.Errorf("`muster %s` takes only flags, not %q.\nSee `muster %[1]s --help`", c.name, in.operands[0])
+				}
+				in.code, err = c.run(in)
+				return err
+			},
+		})
+	}
+	return app
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	advice := fmt.Sprintf("See `%s --help`", c.Command.HelpName)
+	if c.Command.ArgsUsage == commandOperands {
+		advice += ". The command's own flags go after --"
+	}
+	return fmt.Errorf("%w.\n%s", err, advice)
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "devel"
+}
+
+// supervised runs work in a supervisor. In the front it starts one, which parses
+// the same command line and comes back here.
+func (in *invocation) supervised(work func() (int, error)) (_ int, err error) {
+	if !proctree.Supervised() {
+		return proctree.Front(in.argv, os.Environ())
+	}
+	if in.link, err = proctree.Attach(in.Bool("lifeline")); err != nil {
+		return 0, err
+	}
+	return work()
+}

@@ -1,0 +1,80 @@
+package cmd
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"muster/internal/environ"
+	"muster/internal/proctree"
+)
+
+const (
+	commandOperands = "-- CMD [ARG...]"
+	secretVariable  = "MUSTER_SECRET"
+)
+
+// splitArguments separates a command's flags from its operands. The flag library
+// never sees the operands, because it would take a user's `help` for its own.
+func splitArguments(argv []string) (flags, operands []string) {
+	all := commands()
+	i := slices.IndexFunc(all, func(c command) bool { return len(argv) > 1 && c.name == argv[1] })
+	if i < 0 {
+		return argv, nil
+	}
+	flags = slices.Clone(argv[:2])
+	for rest := argv[2:]; len(rest) > 0; rest = rest[1:] {
+		switch arg := rest[0]; {
+		case arg == "--":
+			return flags, append(operands, rest[1:]...)
+		case len(arg) > 1 && arg[0] == '-':
+			// A flag that lacks its value must not swallow the separator.
+			if flags = append(flags, arg); takesValue(all[i].flags, arg) && len(rest) > 1 && rest[1] != "--" {
+				rest = rest[1:]
+				flags = append(flags, rest[0])
+			}
+		case all[i].wraps:
+			return flags, rest
+		default:
+			operands = append(operands, arg)
+		}
+	}
+	return flags, operands
+}
+
+func takesValue(flags []cli.Flag, arg string) bool {
+	return slices.ContainsFunc(flags, func(f cli.Flag) bool {
+		return slices.Contains(f.Names(), strings.TrimLeft(arg, "-")) && f.(cli.DocGenerationFlag).TakesValue()
+	})
+}
+
+// flagVariables is the set of all commands' flags' variables.
+func flagVariables() map[string]bool {
+	names := map[string]bool{secretVariable: true}
+	for _, c := range commands() {
+		for _, f := range c.flags {
+			for _, name := range f.(cli.DocGenerationFlag).GetEnvVars() {
+				names[name] = true
+			}
+		}
+	}
+	return names
+}
+
+// forgetEmptyVariables makes an empty variable count as unset, as Compose files
+// and job templates expect.
+func forgetEmptyVariables() {
+	for name := range flagVariables() {
+		if value, set := os.LookupEnv(name); set && value == "" {
+			_ = os.Unsetenv(name) // Cannot fail on Linux.
+		}
+	}
+}
+
+// ownEnvironment is this process's environment without muster's flags and secret.
+func ownEnvironment() []string {
+	names := flagVariables()
+	return environ.Without(os.Environ(), func(name string) bool { return names[name] || proctree.IsLinkVariable(name) })
+}

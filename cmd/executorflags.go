@@ -1,0 +1,184 @@
+package cmd
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"muster/internal/environ"
+	"muster/internal/preempt"
+	"muster/reservation"
+	"muster/wrapper"
+)
+
+const (
+	executorGroup group = "Executor:"
+	joinGroup     group = "Joining:"
+
+	// initGrace leaves time to store logs within the 10 s that Docker allows.
+	initGrace = 7 * time.Second
+)
+
+func logFormatFlag() cli.Flag {
+	return executorGroup.choice("log-format", "text", "how muster's own messages look", "text", "json")
+}
+
+func spoolFlag() cli.Flag {
+	return executorGroup.text("spool-dir", "", "the local `DIR` where output waits for upload; by default TMPDIR")
+}
+
+func advertiseFlag() cli.Flag {
+	return typed(executorGroup, "advertise", "", "the `ADDRESS` at which others reach this executor; by default that of its connection to the server", parseHost)
+}
+
+func portRangeFlag() cli.Flag {
+	return typed(executorGroup, "port-range", "", "take ports from `LOW-HIGH`", reservation.ParsePortRange)
+}
+
+func secretFlag() cli.Flag {
+	return joinGroup.text("secret-file", "", "read the job's secret from `FILE`, rather than from MUSTER_SECRET")
+}
+
+// passedFlags are the executor flags that `launch` and Spark pass on.
+func passedFlags() []cli.Flag {
+	g := executorGroup
+	return []cli.Flag{
+		advertiseFlag(), portRangeFlag(), spoolFlag(), logFormatFlag(),
+		g.duration("gpu-interval", "10s", 10*time.Millisecond, "`TIME` between samples of GPUs, CPU and memory"),
+		g.list("env", "set `K=V` for the command"),
+		g.toggle("signal-tree", "send SIGTERM to every process of the command at once"),
+		g.choice("preempt", "off", "watch for preemption notices", "off", "gce", "aws", "azure", "tpu"),
+		g.text("preempt-endpoint", "", "ask `HOST:PORT` instead of the provider's metadata service"),
+	}
+}
+
+func executorFlags() []cli.Flag {
+	return append(passedFlags(),
+		executorGroup.text("gpus", "", "the `DEVICES` that the command may see, or none; indexes count within CUDA_VISIBLE_DEVICES if that is set"),
+		executorGroup.toggle("lifeline", "stop when standard input closes"),
+	)
+}
+
+// passedArguments gives the executor flags that were set, for `muster run`.
+func (in *invocation) passedArguments() []string {
+	args := []string{}
+	for _, f := range passedFlags() {
+		name := f.Names()[0]
+		if _, repeated := f.(*cli.StringSliceFlag); repeated {
+			for _, value := range in.values(name) {
+				args = append(args, "--"+name+"="+value)
+			}
+		} else if in.IsSet(name) {
+			args = append(args, "--"+name+"="+in.String(name))
+		}
+	}
+	return args
+}
+
+func (in *invocation) executorOptions() (o wrapper.Options, err error) {
+	o = wrapper.Options{
+		Command: in.operands, Streams: wrapper.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr},
+		Index: reservation.AnyIndex, Standby: in.Bool("standby"), JoinTimeout: in.joinTimeout(),
+		Advertise: get[string](in, "advertise"), Ports: get[reservation.PortRange](in, "port-range"),
+		MaxGrace: math.MaxInt64, SignalTree: in.Bool("signal-tree"), GPUInterval: get[time.Duration](in, "gpu-interval"),
+		Preempt: get[string](in, "preempt"), PreemptEndpoint: in.String("preempt-endpoint"),
+		SpoolParents: in.spoolParents(), Log: in.log,
+	}
+	if in.IsSet("grace") {
+		o.MaxGrace = get[time.Duration](in, "grace")
+	}
+	if in.Bool("lifeline") {
+		o.Stdin = nil
+	}
+	if o.Env, err = in.commandEnvironment(); err != nil || o.Preempt == "" {
+		return o, err
+	}
+	return o, preempt.Check(o.Preempt, o.PreemptEndpoint)
+}
+
+// underDocker reports whether the grace has to fit a container engine's default.
+func (in *invocation) underDocker() bool {
+	return in.link.FrontIsInit && !in.IsSet("grace") && os.Getenv("KUBERNETES_SERVICE_HOST") == ""
+}
+
+func (in *invocation) commandEnvironment() ([]string, error) {
+	for _, entry := range in.values("env") {
+		if strings.Index(entry, "=") < 1 {
+			return nil, fmt.Errorf("--env %q is not a setting.\nWrite it as NAME=VALUE", entry)
+		}
+	}
+	return in.maskGPUs(environ.Set(ownEnvironment(), in.values("env")...))
+}
+
+// maskGPUs applies --gpus. Where a mask is already set, an index counts within
+// it, as it would for the command.
+func (in *invocation) maskGPUs(env []string) ([]string, error) {
+	const name = "CUDA_VISIBLE_DEVICES"
+	if !in.IsSet("gpus") {
+		return env, nil
+	}
+	split := func(list string) []string {
+		return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
+	}
+	wanted := split(in.String("gpus"))
+	if in.String("gpus") == "none" {
+		wanted = nil
+	}
+	mask, masked := environ.Lookup(env, name)
+	visible := split(mask)
+	for i, device := range wanted {
+		switch n, err := strconv.Atoi(device); {
+		case err != nil && !strings.HasPrefix(device, "GPU-") && !strings.HasPrefix(device, "MIG-"), n < 0:
+			return nil, fmt.Errorf("--gpus has %q, which is no device.\nGive indexes, GPU UUIDs or MIG ids with commas between them, or none", device)
+		case err != nil || !masked:
+		case n < len(visible):
+			wanted[i] = visible[n]
+		case !slices.Contains(visible, device):
+			return nil, fmt.Errorf("--gpus asks for device %d, but %s=%s shows only %d.\nIndexes count from 0 within that list", n, name, mask, len(visible))
+		}
+	}
+	return environ.Set(env, name+"="+strings.Join(wanted, ",")), nil
+}
+
+// spoolParents are where a spool may go, best first.
+func (in *invocation) spoolParents() []string {
+	if dir := in.String("spool-dir"); dir != "" {
+		return []string{dir}
+	}
+	return slices.Compact([]string{os.TempDir(), "/tmp", "/var/tmp", "."})
+}
+
+// parseHost accepts an IP address, with or without brackets, or a host name.
+func parseHost(text string) (string, error) {
+	if addr, err := netip.ParseAddr(strings.Trim(text, "[]")); err == nil {
+		if addr.IsUnspecified() {
+			return "", errors.New("give an address that other hosts can connect to")
+		}
+		return addr.Unmap().String(), nil
+	}
+	plain := func(r rune) bool {
+		return r < 128 && (r == '.' || r == '-' || r == '_' || r >= '0' && r <= '9' || r|32 >= 'a' && r|32 <= 'z')
+	}
+	if text == "" || len(text) > 253 || strings.TrimFunc(text, plain) != "" {
+		return "", errors.New("give a host name or an IP address, without a port")
+	}
+	return text, nil
+}
+
+// parseAddress accepts HOST:PORT.
+func parseAddress(text string) (string, error) {
+	_, port, err := net.SplitHostPort(text)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return "", errors.New("write it as HOST:PORT, with brackets around an IPv6 address")
+	}
+	return text, nil
+}

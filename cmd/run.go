@@ -1,0 +1,149 @@
+package cmd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/urfave/cli/v2"
+
+	"muster/driver"
+	"muster/internal/proctree"
+	"muster/reservation"
+	"muster/wrapper"
+)
+
+func joinFlag() cli.Flag {
+	return typed(joinGroup, "join", "", "the job's server, as `HOST:PORT`", parseAddress)
+}
+
+func runCommand() command {
+	g := joinGroup
+	return command{
+		name: "run", usage: "wrap one executor: on its own, or in a job with --join",
+		operands: commandOperands, wraps: true, run: run,
+		example: "muster run --logdir hdfs:///runs -- python train.py --out {output_dir}",
+		flags: slices.Concat(jobFlags(), executorFlags(), []cli.Flag{
+			joinFlag(), secretFlag(),
+			g.count("index", "", 0, 2*maxTasks+2, "take place `N`, counting chief, workers, ps, evaluator, TensorBoard"),
+			g.toggle("serve", "at index 0, host the server on the port of --join"),
+			g.toggle("standby", "if the place is taken, wait for it rather than be refused"),
+		}),
+	}
+}
+
+func run(in *invocation) (int, error) {
+	executor, code, err := in.checkedExecutor()
+	if err != nil {
+		return code, err
+	}
+	address := get[string](in, "join")
+	if executor.Index, err = in.index(); err != nil {
+		return 0, err
+	}
+	if address != "" && (!in.Bool("serve") || executor.Index != 0) {
+		return in.supervised(func() (int, error) { return in.joinJob(address, executor) })
+	}
+
+	mode := reservation.Gang
+	if address == "" {
+		mode = reservation.Alone
+	}
+	job, err := in.jobOptions(mode)
+	if err != nil {
+		return 0, err
+	}
+	if address == "" && job.Config.Shape.Size() > 1 {
+		return 0, errors.New("`muster run` is one executor.\nFor several on this machine, use `muster launch`")
+	}
+	return in.supervised(func() (int, error) {
+		in.warnUnused(job.Search)
+		if address != "" {
+			_, port, _ := net.SplitHostPort(address)
+			if job.Secret, err = in.secret(); err != nil {
+				return 0, err
+			}
+			if job.Listener, err = in.listen(":"+port, job.Secret); err != nil {
+				return 0, err
+			}
+		}
+		return in.hostJob(job, executor)
+	})
+}
+
+// checkedExecutor reads the executor flags, and makes sure of the command. An
+// executor that joins checks that later, so that it can tell the job.
+func (in *invocation) checkedExecutor() (o wrapper.Options, code int, err error) {
+	if len(in.operands) == 0 {
+		return o, 0, fmt.Errorf("no command to run.\nPut it after --, as in: muster %s -- python train.py", in.Command.Name)
+	}
+	if o, err = in.executorOptions(); err != nil || in.IsSet("join") && !in.Bool("serve") {
+		return o, 0, err
+	}
+	if fault, ok := errors.AsType[*proctree.ExecError](wrapper.CheckCommand(o.Command, o.Env)); ok {
+		return o, fault.Code, fault
+	}
+	return o, 0, nil
+}
+
+// index is this executor's place. Where every executor runs the same line, the
+// scheduler's numbering serves.
+func (in *invocation) index() (int, error) {
+	switch joined := in.IsSet("join"); {
+	case !joined && (in.Bool("serve") || get[int](in, "index") > 0):
+		return 0, errors.New("--serve and --index belong to an executor in a job.\nAdd --join HOST:PORT")
+	case in.IsSet("index"):
+		return get[int](in, "index"), nil
+	case !joined:
+		return 0, nil
+	case !in.Bool("serve"):
+		return reservation.AnyIndex, nil
+	}
+	index, err := strconv.Atoi(cmp.Or(os.Getenv("JOB_COMPLETION_INDEX"), os.Getenv("SLURM_PROCID")))
+	if err != nil || index < 0 {
+		return 0, errors.New("--serve needs to know which executor is index 0.\nGive each its own --index or MUSTER_INDEX")
+	}
+	return index, nil
+}
+
+func (in *invocation) joinJob(address string, executor wrapper.Options) (int, error) {
+	secret, err := in.secret()
+	if err != nil {
+		return 0, err
+	}
+	if executor.Dialer, err = reservation.NewDialer(address, secret); err != nil {
+		return 0, err
+	}
+	return in.execute(executor)
+}
+
+func (in *invocation) execute(executor wrapper.Options) (int, error) {
+	if in.underDocker() {
+		executor.MaxGrace = initGrace
+	}
+	executor.Requests, executor.Note = in.link.Requests, in.link.Note
+	return wrapper.Run(executor)
+}
+
+// hostJob runs a job's server and one of its executors in this process.
+func (in *invocation) hostJob(o driver.Options, executor wrapper.Options) (int, error) {
+	o.Nearby, executor.Lone = o.Listener == nil, o.Listener == nil
+	job, code, err := in.startJob(o)
+	if job == nil {
+		return code, err
+	}
+	executor.Dialer = job.Dialer()
+	own, ownErr := in.execute(executor)
+	job.Abandon(own, ownErr)
+
+	defer in.handleRequests(job.Handle)()
+	code, err = job.Wait()
+	if executor.Lone {
+		return cmp.Or(code, own), errors.Join(ownErr, err)
+	}
+	return cmp.Or(own, code), errors.Join(ownErr, err)
+}

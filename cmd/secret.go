@@ -1,0 +1,37 @@
+package cmd
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+)
+
+const (
+	maxSecret  = 64 << 10
+	weakSecret = 16
+)
+
+// secret gives the job's secret, or "". Blanks and a byte-order mark around it
+// are not part of it, so a file and a variable made from it agree.
+func (in *invocation) secret() (string, error) {
+	trim := func(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) }
+	name := in.String("secret-file")
+	if name == "" {
+		return trim(os.Getenv(secretVariable)), nil
+	}
+	f, err := os.Open(name)
+	if err != nil {
+		return "", fmt.Errorf("cannot read --secret-file: %w", err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxSecret+1))
+	if err != nil {
+		return "", fmt.Errorf("cannot read --secret-file: %w", err)
+	}
+	secret := trim(string(data))
+	if secret == "" || len(data) > maxSecret {
+		return "", fmt.Errorf("--secret-file %s is empty, or larger than %d KiB.\nMake one with: head -c 32 /dev/urandom | base64", name, maxSecret>>10)
+	}
+	return secret, nil
+}

@@ -1,0 +1,74 @@
+package cmd
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"muster/driver"
+	"muster/reservation"
+)
+
+func serveCommand() command {
+	g := joinGroup
+	return command{
+		name: "serve", usage: "be the reservation server of one job",
+		operands: "[" + commandOperands + "]", wraps: true, run: serve,
+		example: "MUSTER_SECRET=... muster serve --listen 0.0.0.0:7077 --workers 4 --logdir hdfs:///runs",
+		flags: slices.Concat(jobFlags(), executorFlags(), []cli.Flag{
+			typed(g, "listen", "127.0.0.1:0", "listen on `HOST:PORT`", parseAddress),
+			secretFlag(),
+			g.toggle("show-output", "show the lead's output on stderr, as far as that slows nothing"),
+			g.toggle("json", "after the address, print a line of JSON about the job, and its record at the end"),
+		}),
+	}
+}
+
+// serve runs no command. If it is given the executors' flags and command, it
+// checks them and hands them back, so that a script need not parse them.
+func serve(in *invocation) (int, error) {
+	o, err := in.jobOptions(reservation.Gang)
+	if err != nil {
+		return 0, err
+	}
+	if _, err := in.executorOptions(); err != nil {
+		return 0, err
+	}
+	if len(in.operands) > 0 && !in.Bool("json") {
+		return 0, fmt.Errorf("`muster serve` runs no command, so not %q.\nUse `muster launch`, or give the command to each `muster run --join`", in.operands[0])
+	}
+	return in.supervised(func() (int, error) {
+		if o.Secret, err = in.secret(); err != nil {
+			return 0, err
+		}
+		if o.Listener, err = in.listen(get[string](in, "listen"), o.Secret); err != nil {
+			return 0, err
+		}
+		if o.Output = in.stderr; len(in.operands) > 0 {
+			in.warnUnused(o.Search)
+		}
+		job, code, err := in.startJob(o)
+		if job == nil {
+			return code, err
+		}
+		defer in.handleRequests(job.Handle)()
+
+		fmt.Println(joinAddress(o.Listener))
+		if in.Bool("json") {
+			in.describe(job, o.Config.Shape.Size())
+			defer func() { _ = json.NewEncoder(os.Stdout).Encode(job.Record()) }() // Its reader may have gone.
+		}
+		return job.Wait()
+	})
+}
+
+func (in *invocation) describe(job *driver.Job, tasks int) {
+	run := job.Record()
+	_ = json.NewEncoder(os.Stdout).Encode(map[string]any{ // Its reader may have gone.
+		"tasks": tasks, "app_id": run.AppID, "run_id": run.ID, "run_dir": job.Dir(), "search": run.Search != nil,
+		"executor_flags": in.passedArguments(), "command": append([]string{}, in.operands...),
+	})
+}

@@ -1,0 +1,127 @@
+package driver
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"muster/hdfsutil"
+	"muster/internal/console"
+	"muster/internal/history"
+	"muster/internal/proctree"
+	"muster/internal/record"
+)
+
+// ownerSilence is how long a record must go unrefreshed before a run that is
+// open on another host may be continued.
+const ownerSilence = 2*record.RefreshInterval + 5*time.Second
+
+func self() record.Owner {
+	host, _ := os.Hostname() // Only a label.
+	return record.Owner{Host: host, Pid: os.Getpid(), Birth: proctree.Birth(os.Getpid())}
+}
+
+// OwnerGone reports whether the process that wrote a record is known to have
+// died, and whether that can be known from here.
+func OwnerGone(o record.Owner) (gone, known bool) {
+	if !strings.HasPrefix(o.Birth, proctree.PidSpace()+"/") {
+		return false, false
+	}
+	return proctree.Birth(o.Pid) != o.Birth, true
+}
+
+// claim gives run its number by creating its record, or takes up the run that
+// was asked for. It returns the run's directory and a search's earlier trials.
+func (j *Job) claim(ctx context.Context, run *record.Run) (dir string, earlier []history.Entry, err error) {
+	parent := path.Join(run.AppID, run.Kind)
+	if run.ID = j.o.RunID; run.ID == 0 {
+		run.ID, err = history.Highest(ctx, j.store, parent, record.RunPrefix)
+		run.ID++
+	}
+	for ; err == nil; run.ID++ {
+		dir = path.Join(parent, record.RunPrefix+strconv.Itoa(run.ID))
+		switch err = j.store.Create(ctx, path.Join(dir, record.RunFile), record.Encode(run)); {
+		case err == nil:
+			if j.o.RunID != 0 {
+				j.o.Log.Infof("there is no run %d in %s to continue, so it starts anew", run.ID, j.store.URI(parent))
+			}
+			return dir, nil, nil
+		case errors.Is(err, fs.ErrExist) && j.o.RunID != 0:
+			earlier, err = j.takeUp(ctx, hdfsutil.Sub(j.store, dir), run)
+			return dir, earlier, err
+		case errors.Is(err, fs.ErrExist):
+			_, err = j.store.Stat(ctx, dir) // Another job took the number, unless something else is in the way.
+		}
+	}
+	return "", nil, fmt.Errorf("cannot create a run in %s: %w.\nChoose a --logdir that you may write to; `muster doctor` tests one", j.store.URI(""), err)
+}
+
+// takeUp continues an earlier run: run inherits its history and replaces its record.
+func (j *Job) takeUp(ctx context.Context, s hdfsutil.Store, run *record.Run) (trials []history.Entry, err error) {
+	old, err := j.awaitOwner(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if run.Search != nil {
+		if old.Search != nil && j.o.KeepSeed {
+			run.Search.Seed = old.Search.Seed
+		}
+		if trials, err = history.Trials(ctx, s, run.Search.Direction); err != nil {
+			return nil, fmt.Errorf("cannot read the trials of run %d: %w", run.ID, err)
+		}
+	} else {
+		// The record may be behind the directories if its writer was killed.
+		begun, err := history.Highest(ctx, s, record.TaskDir(j.o.Config.Shape.Task(0).String()), record.AttemptPrefix)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the attempts of run %d: %w", run.ID, err)
+		}
+		old.Attempts, run.Metric = max(old.Attempts, begun), old.Metric
+	}
+	run.Started, run.Attempts = old.Started, old.Attempts
+	run.TrainingSeconds, run.EvaluationSeconds = old.TrainingSeconds, old.EvaluationSeconds
+	if run.Name == "" {
+		run.Name = old.Name
+	}
+	err = errors.Join(
+		s.Remove(ctx, record.RequestFile), s.Remove(ctx, record.BoardFile),
+		s.Put(ctx, record.RunFile, bytes.NewReader(record.Encode(run))))
+	if err != nil {
+		return nil, fmt.Errorf("cannot continue run %d: %w", run.ID, err)
+	}
+	j.o.Log.Infof("continuing run %d", run.ID)
+	return trials, nil
+}
+
+// awaitOwner returns a run's record once nobody is writing to it.
+func (j *Job) awaitOwner(ctx context.Context, s hdfsutil.Store) (*record.Run, error) {
+	var first *record.Run
+	for since := time.Now(); ; {
+		old, err := history.Load(ctx, s, ".")
+		if err != nil {
+			return nil, fmt.Errorf("%w.\nLeave out --run-id to start a new run", err)
+		}
+		gone, known := OwnerGone(old.Owner)
+		if gone || !old.Finished.IsZero() || max(time.Since(old.Updated), time.Since(since)) > ownerSilence {
+			return old, nil
+		}
+		if old.Status == record.Running && (known || first != nil && old.Updated.After(first.Updated)) {
+			return nil, fmt.Errorf("run %d is still running on %s.\nEnd it first with: muster stop %s", old.ID, old.Owner.Host, console.Quote(s.URI("")))
+		}
+		if first == nil {
+			first = old
+			j.o.Log.Infof("run %d was left open on %s; waiting up to %s to see that it has ended", old.ID, old.Owner.Host, console.Duration(ownerSilence))
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(time.Second):
+		}
+	}
+}

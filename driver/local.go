@@ -1,0 +1,202 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"muster/devices"
+	"muster/internal/console"
+	"muster/internal/environ"
+	"muster/internal/proctree"
+	"muster/internal/record"
+	"muster/reservation"
+)
+
+// drainPatience is how long a stopped job waits for a stuck stdout.
+const drainPatience = 500 * time.Millisecond
+
+// Local describes the executors that `muster launch` runs on this machine.
+type Local struct {
+	Program        string   // muster's name, for the process list.
+	Args           []string // For `muster run`: executor flags, "--" and the command.
+	Env            []string
+	Stdout, Stderr *os.File
+	JSON           bool // The executors log in JSON.
+}
+
+type localTasks struct {
+	Local
+	job            *Job
+	stdout, stderr *screen
+	tasks, copying sync.WaitGroup
+
+	mu      sync.Mutex
+	running map[int]*proctree.Process
+}
+
+// Launch runs one executor for each place, and a new one for each that goes
+// while the job does not. It must be called before Handle and Wait.
+func (j *Job) Launch(l Local) {
+	t := &localTasks{Local: l, job: j, stdout: &screen{out: l.Stdout}, stderr: &screen{out: l.Stderr}, running: map[int]*proctree.Process{}}
+	if console.SameFile(l.Stdout, l.Stderr) {
+		t.stderr = t.stdout
+	}
+	j.local = t
+	for place, env := range t.environments() {
+		t.tasks.Go(func() { t.keep(place, env) })
+	}
+}
+
+// environments gives each task that computes its own share of the GPUs.
+func (t *localTasks) environments() [][]string {
+	shape, base := t.job.o.Config.Shape, environ.Set(t.Env, "MUSTER_SECRET="+t.job.o.Secret)
+	gpus, err := devices.List(context.Background(), proctree.StartHelper, t.Env)
+	if err != nil {
+		t.job.o.Log.Warnf("every task will see all GPUs, since they could not be listed: %v", err)
+	}
+	var shares []string
+	if len(gpus) > 0 {
+		shares = devices.Share(gpus, shape.Chiefs+shape.Workers+shape.Evaluators)
+	}
+	envs := make([][]string, shape.Size())
+	for place := range envs {
+		switch role := shape.Task(place).Role; {
+		case len(gpus) == 0:
+			envs[place] = base
+		case role.Trains() || role == reservation.Evaluator:
+			envs[place], shares = environ.Set(base, "CUDA_VISIBLE_DEVICES="+shares[0]), shares[1:]
+		default:
+			envs[place] = environ.Set(base, "CUDA_VISIBLE_DEVICES=")
+		}
+	}
+	return envs
+}
+
+func (t *localTasks) keep(place int, env []string) {
+	task := t.job.o.Config.Shape.Task(place)
+	for {
+		before, _ := t.job.journal.standing(place)
+		exit, err := t.execute(place, env)
+		after, open := t.job.journal.standing(place)
+		switch {
+		case !open:
+			return
+		case err != nil:
+			t.job.fail(fmt.Errorf("cannot start %s: %w", task, err))
+			return
+		case after == before:
+			// Another would fare no better, and nobody else is going to join.
+			t.job.server.Halt(reservation.Verdict{Code: cmp.Or(exit.Code, record.OwnError), Cause: &record.Cause{
+				Task: task.String(), Host: self().Host, Reason: record.ReasonMissing,
+				Message: fmt.Sprintf("the executor of %s %s before it had work; its messages are above", task, exit),
+			}}, t.job.o.Config.Grace)
+			return
+		case t.job.o.Config.MaxRestarts == 0 && t.job.o.Search == nil:
+			return
+		}
+	}
+}
+
+// standing gives the number of assignments that a place has had, and whether
+// the job's outcome is still open.
+func (j *journal) standing(place int) (assignments int, open bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.assigned[place], j.run.Status == record.Running
+}
+
+func (t *localTasks) execute(place int, env []string) (proctree.Exit, error) {
+	lifeline, held, err := os.Pipe()
+	if err != nil {
+		return proctree.Exit{}, err
+	}
+	defer held.Close()
+	p, err := t.start(place, env, lifeline)
+	if err != nil {
+		return proctree.Exit{}, err
+	}
+	t.mu.Lock()
+	t.running[place] = p
+	t.mu.Unlock()
+	return p.Wait(), nil
+}
+
+// start closes lifeline, and its own copies of the executor's other streams.
+func (t *localTasks) start(place int, env []string, lifeline *os.File) (_ *proctree.Process, err error) {
+	defer lifeline.Close()
+	address := t.job.o.Listener.Addr().String()
+	spec := proctree.Spec{Path: proctree.Self, Env: env, Stdin: lifeline, Argv: append([]string{
+		t.Program, "run", "--join", address, "--index", strconv.Itoa(place), "--standby", "--lifeline",
+	}, t.Args...)}
+	if spec.Stdout, err = t.pipeTo(t.stdout, place); err != nil {
+		return nil, err
+	}
+	defer spec.Stdout.Close()
+	if spec.Stderr = spec.Stdout; t.stderr != t.stdout {
+		if spec.Stderr, err = t.pipeTo(t.stderr, place); err != nil {
+			return nil, err
+		}
+		defer spec.Stderr.Close()
+	}
+	return proctree.Start(spec)
+}
+
+func (t *localTasks) pipeTo(s *screen, place int) (*os.File, error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	t.copying.Go(func() {
+		defer r.Close()
+		p := &prefixer{screen: s, task: t.job.o.Config.Shape.Task(place).String(), json: t.JSON}
+		defer p.Close()
+		_, _ = io.Copy(p, r) // Neither side can fail.
+	})
+	return w, nil
+}
+
+// signal may be called on nil.
+func (t *localTasks) signal(sig syscall.Signal) {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.running {
+		p.Signal(sig)
+	}
+}
+
+// wait waits for the executors and their output. It may be called on nil.
+func (t *localTasks) wait(stopping context.Context) {
+	if t == nil {
+		return
+	}
+	t.tasks.Wait()
+	copied := make(chan struct{})
+	go func() {
+		defer close(copied)
+		t.copying.Wait()
+	}()
+	select {
+	case <-copied:
+	case <-stopping.Done():
+		select {
+		case <-copied:
+		case <-time.After(drainPatience):
+		}
+	}
+	// An executor that was killed whole has left its command to us.
+	grace, cancel := context.WithTimeout(context.Background(), proctree.OrphanGrace)
+	defer cancel()
+	if _, err := (proctree.Tree{}).Stop(grace); err != nil {
+		t.job.o.Log.Warn(err)
+	}
+}

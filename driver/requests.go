@@ -1,0 +1,55 @@
+package driver
+
+import (
+	"encoding/json"
+	"syscall"
+	"time"
+
+	"muster/hdfsutil"
+	"muster/internal/record"
+	"muster/reservation"
+)
+
+// localRequestPoll is how often a local run is checked for a request. A remote
+// store is checked each sync interval.
+const localRequestPoll = 500 * time.Millisecond
+
+// watchRequests acts on `muster stop` and `muster end`, which leave a file in
+// the run: that needs no route to the server and no secret.
+func (j *Job) watchRequests() {
+	interval := j.o.Config.SyncInterval
+	if _, local := j.run.LocalPath(""); local {
+		interval = localRequestPoll
+	}
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-j.over.Done():
+			return
+		case <-ticker.C:
+		}
+		var request record.Request
+		data, err := hdfsutil.ReadFile(j.over, j.run, record.RequestFile, 4096)
+		if err != nil || json.Unmarshal(data, &request) != nil {
+			continue // Usually there is none; if the store is down, the spool says so.
+		}
+		verdict := reservation.StoppedBy("muster stop", 128+int(syscall.SIGTERM))
+		if request.Finish && j.o.Config.Mode == reservation.Open {
+			verdict = reservation.Verdict{}
+			j.journal.setMetric(request.Metric)
+		}
+		j.markStop()
+		j.server.Halt(verdict, j.o.Config.Grace)
+		j.spool.Delete(record.RequestFile)
+		return
+	}
+}
+
+func (j *journal) setMetric(value *float64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if value != nil {
+		j.run.Metric = value
+	}
+}

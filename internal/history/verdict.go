@@ -1,0 +1,76 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"muster/internal/console"
+	"muster/internal/metric"
+	"muster/internal/record"
+)
+
+// Table lays rows out in columns. Cells may hold any text.
+func Table(rows [][]string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = cmp.Or(console.Line(cell), "-")
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	_ = w.Flush() // A Builder cannot fail.
+	return b.String()
+}
+
+// Explain gives a cause's message, and with tail the task's last lines.
+func Explain(c *record.Cause, tail bool) string {
+	text := strings.TrimSuffix(c.Message, ".") + ".\n"
+	if tail && c.Tail != "" {
+		text += fmt.Sprintf("Last lines of %s:\n  | %s\n", cmp.Or(c.Task, "output"), strings.ReplaceAll(c.Tail, "\n", "\n  | "))
+	}
+	return console.Safe(text)
+}
+
+// TaskTable lists tasks with their status and duration.
+func TaskTable(tasks []record.Task) string {
+	rows := [][]string{{"TASK", "HOST", "STATUS", "EXIT", "DURATION"}}
+	for _, t := range tasks {
+		took := ""
+		if !t.Finished.IsZero() && !t.Started.IsZero() {
+			took = console.Duration(t.Duration())
+		}
+		rows = append(rows, []string{t.Task, t.Host, string(t.Status), Code(t.ExitCode), took})
+	}
+	return Table(rows)
+}
+
+// Summary gives a search's best, worst and average, as in the summary file.
+func Summary(r *record.Run) string {
+	text := fmt.Sprintf("trials: %d of %d, %d failed\n", r.Search.Done, r.Search.Total, r.Search.Failed)
+	if r.Best != nil && r.Worst != nil {
+		text += fmt.Sprintf("best: %s %s\nworst: %s %s\naverage: %s\n",
+			metric.Format(r.Best.Metric), Params(r.Best.Params), metric.Format(r.Worst.Metric), Params(r.Worst.Params), Metric(r.Average))
+	}
+	return console.Safe(text + fmt.Sprintf("direction: %s\nseed: %d\n", r.Search.Direction, r.Search.Seed))
+}
+
+// Code formats an exit code that may be missing.
+func Code(code *int) string {
+	if code == nil {
+		return ""
+	}
+	return strconv.Itoa(*code)
+}
+
+// Metric formats a metric that may be missing.
+func Metric(value *float64) string {
+	if value == nil {
+		return ""
+	}
+	return metric.Format(*value)
+}

@@ -1,0 +1,12 @@
+// Command muster wraps the training command on each executor of a job.
+package main
+
+import (
+	"os"
+
+	"muster/cmd"
+)
+
+func main() {
+	os.Exit(cmd.Main(os.Args))
+}

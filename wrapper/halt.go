@@ -1,0 +1,69 @@
+package wrapper
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"muster/internal/record"
+	"muster/reservation"
+)
+
+// stop is why an attempt is being ended.
+type stop struct {
+	reservation.Stop
+	own bool // This executor was signalled, rather than told by the server.
+}
+
+// status is that of a task which this stop cut short.
+func (s stop) status(hosts bool) (record.Status, record.Reason) {
+	switch {
+	case s.Reason == "":
+		return record.Succeeded, ""
+	case s.Reason == record.ReasonPreempted, s.own && !hosts:
+		return record.Preempted, record.ReasonPreempted
+	case s.Reason == record.ReasonStalled:
+		return record.Killed, record.ReasonStalled
+	}
+	return record.Killed, record.ReasonStopped
+}
+
+// halt is the one stop sequence of an attempt. The first reason stands; later
+// ones can only bring the end of the grace nearer.
+type halt struct {
+	begun, expired context.Context
+	markBegun      context.CancelFunc
+	markExpired    context.CancelFunc
+
+	mu       sync.Mutex
+	stop     stop
+	deadline time.Time
+	timer    *time.Timer
+}
+
+func newHalt() *halt {
+	h := &halt{}
+	h.begun, h.markBegun = context.WithCancel(context.Background())
+	h.expired, h.markExpired = context.WithCancel(context.Background())
+	return h
+}
+
+func (h *halt) begin(s stop) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch deadline := time.Now().Add(s.Grace); {
+	case h.timer == nil:
+		h.stop, h.deadline, h.timer = s, deadline, time.AfterFunc(s.Grace, h.markExpired)
+		h.markBegun()
+	case deadline.Before(h.deadline):
+		h.deadline = deadline
+		h.timer.Reset(s.Grace)
+	}
+}
+
+// why gives the first stop, and whether there has been one.
+func (h *halt) why() (stop, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.stop, h.timer != nil
+}

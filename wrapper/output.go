@@ -1,0 +1,145 @@
+package wrapper
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"muster/internal/console"
+)
+
+const (
+	pipeSize  = 1 << 20 // Fewer, larger reads when the command is fast.
+	chunkSize = 256 << 10
+	tailBytes = 4 << 10
+	tailLines = 20
+)
+
+// Streams are muster's standard streams. A nil Stdin gives the command /dev/null.
+type Streams struct {
+	Stdin, Stdout, Stderr *os.File
+}
+
+// output copies what the command writes to the terminal and to output.log.
+type output struct {
+	stdout, stderr *os.File // For the command.
+
+	log     io.Writer
+	halt    *halt
+	relay   *relay // nil unless the server shows this task's output.
+	readers []*os.File
+	pumps   sync.WaitGroup
+	last    atomic.Pointer[time.Time] // When it last wrote.
+
+	mu     sync.Mutex
+	recent []byte
+}
+
+func (t *attempt) openOutput() (*output, error) {
+	o := &output{log: t.output, halt: t.halt}
+	o.last.Store(new(time.Now()))
+	if t.ShowOutput && t.Index == 0 {
+		o.relay = startRelay(t.e.server)
+	}
+	var err error
+	o.stdout, err = o.pipeTo(t.e.stdout)
+	// Where both streams go to one place, one pipe keeps them in exact order.
+	if o.stderr = o.stdout; err == nil && !console.SameFile(t.e.Stdout, t.e.Stderr) {
+		o.stderr, err = o.pipeTo(t.e.stderr)
+	}
+	if err != nil {
+		o.close()
+		return nil, fmt.Errorf("make a pipe: %w", err)
+	}
+	return o, nil
+}
+
+func (o *output) pipeTo(to *terminal) (*os.File, error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	_, _ = unix.FcntlInt(w.Fd(), unix.F_SETPIPE_SZ, pipeSize) // The default size only costs speed.
+	o.readers = append(o.readers, r)
+	o.pumps.Go(func() { o.pump(r, to) })
+	return w, nil
+}
+
+func (o *output) pump(r *os.File, to *terminal) {
+	defer r.Close()
+	var from io.Reader = r
+	for chunk := make([]byte, chunkSize); ; {
+		n, err := from.Read(chunk)
+		if n > 0 {
+			shown := to.show(chunk[:n])
+			o.keep(chunk[:n])
+			if !shown(o.halt) {
+				chunk = make([]byte, chunkSize) // The stuck write still holds the old one.
+			}
+			o.last.Store(new(time.Now())) // Waiting for the terminal is no stall of the command's.
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			from = remainder(r)
+		} else if err != nil {
+			return
+		}
+	}
+}
+
+// remainder reads what is in the pipe now. Its end cannot be waited for: a
+// process outside the tree may have been handed the other side.
+func remainder(r *os.File) io.Reader {
+	_ = r.SetReadDeadline(time.Time{})
+	var waiting int
+	if raw, err := r.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { waiting, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	}
+	return io.LimitReader(r, int64(waiting))
+}
+
+func (o *output) keep(p []byte) {
+	_, _ = o.log.Write(p) // It never fails; losses are reported when it is flushed.
+	if o.relay != nil {
+		o.relay.add(p)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.recent = appendLast(o.recent, p, tailBytes)
+}
+
+// appendLast appends p to b, and keeps the last limit bytes.
+func appendLast(b, p []byte, limit int) []byte {
+	b = append(b, p[max(len(p)-limit, 0):]...)
+	return b[:copy(b, b[max(len(b)-limit, 0):])]
+}
+
+// tail gives the last lines of output.
+func (o *output) tail() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	lines := strings.Split(strings.TrimRight(console.Plain(string(o.recent)), "\n"), "\n")
+	if len(o.recent) == tailBytes && len(lines) > 1 {
+		lines = lines[1:] // It has lost its beginning.
+	}
+	return strings.Join(lines[max(len(lines)-tailLines, 0):], "\n")
+}
+
+// close copies what is left, once the command's tree has ended, and gives the tail.
+func (o *output) close() string {
+	_, _ = o.stdout.Close(), o.stderr.Close() // They may be one file, or nil.
+	for _, r := range o.readers {
+		_ = r.SetReadDeadline(time.Now()) // Fails only if it has been read to its end.
+	}
+	o.pumps.Wait()
+	if o.relay != nil {
+		o.relay.stop()
+	}
+	return o.tail()
+}

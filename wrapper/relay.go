@@ -1,0 +1,62 @@
+package wrapper
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"muster/reservation"
+)
+
+const (
+	relayInterval = 200 * time.Millisecond
+	relayBytes    = 32 << 10
+)
+
+// relay sends the lead's output to the server, at a bounded rate. Where the
+// command writes more, or the server falls behind, older output is skipped.
+type relay struct {
+	stop func()
+
+	mu      sync.Mutex
+	pending []byte
+	added   int // Since the last send.
+}
+
+func startRelay(server *reservation.Client) *relay {
+	r := &relay{}
+	r.stop = spawn(func(ctx context.Context) {
+		ticker := time.NewTicker(relayInterval)
+		defer ticker.Stop()
+		for ctx.Err() == nil {
+			select {
+			case <-ctx.Done():
+			case <-ticker.C:
+			}
+			if ctx.Err() != nil || !server.Congested() {
+				r.flush(server)
+			}
+		}
+	})
+	return r
+}
+
+func (r *relay) add(p []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pending, r.added = appendLast(r.pending, p, relayBytes), r.added+len(p)
+}
+
+func (r *relay) flush(server *reservation.Client) {
+	r.mu.Lock()
+	output, skipped := r.pending, r.added-len(r.pending)
+	r.pending, r.added = nil, 0
+	r.mu.Unlock()
+	if skipped > 0 {
+		output = append(fmt.Appendf(nil, "\n[%d bytes not shown; output.log has them]\n", skipped), output...)
+	}
+	if len(output) > 0 {
+		server.Send(reservation.Report{Output: output})
+	}
+}

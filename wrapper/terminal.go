@@ -1,0 +1,70 @@
+package wrapper
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// stuckAfter is how long one write may take, once a stop has begun, before the
+// stream is passed over.
+const stuckAfter = 500 * time.Millisecond
+
+// terminal is muster's stdout or stderr, whatever that really is. A slow reader
+// slows the command, as it would without muster; a stuck one cannot hold up a
+// stop; and a broken one is ignored.
+type terminal struct {
+	file  *os.File
+	stuck chan struct{} // Closed when the write that was given up on ends.
+}
+
+// show starts writing p. wait then reports whether p may be reused.
+func (t *terminal) show(p []byte) (wait func(*halt) bool) {
+	if t.stuck != nil {
+		select {
+		case <-t.stuck:
+			t.stuck = nil
+		default:
+			return func(*halt) bool { return true }
+		}
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		t.write(p)
+	}()
+	return func(h *halt) bool {
+		if !finishes(done, h.begun) {
+			t.stuck = done
+		}
+		return t.stuck == nil
+	}
+}
+
+func finishes(done <-chan struct{}, stopping context.Context) bool {
+	select {
+	case <-done:
+		return true
+	case <-stopping.Done():
+	}
+	select {
+	case <-done:
+		return true
+	case <-time.After(stuckAfter):
+		return false
+	}
+}
+
+func (t *terminal) write(p []byte) {
+	for len(p) > 0 {
+		n, err := t.file.Write(p)
+		if p = p[n:]; !errors.Is(err, unix.EAGAIN) {
+			return
+		}
+		// Another process that shares the stream has made it non-blocking.
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(t.file.Fd()), Events: unix.POLLOUT}}, -1)
+	}
+}

@@ -1,0 +1,123 @@
+package wrapper
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"time"
+
+	"muster/hdfsutil"
+	"muster/internal/record"
+	"muster/reservation"
+	"muster/tensorboard"
+)
+
+// visiblePatience is how long a run may take to appear, as on NFS.
+const visiblePatience = 2 * time.Second
+
+var errOtherRun = errors.New("another run is at that path")
+
+// workspace is what an executor keeps from one attempt to the next: its way to
+// the store, its copy of the run's files, and TensorBoard.
+type workspace struct {
+	store     hdfsutil.Store
+	spool     *hdfsutil.Spool
+	files     *hdfsutil.Mirror // In a search, only what TensorBoard reads; else nil.
+	stopBoard func()
+}
+
+// openWorkspace makes sure that this host sees the run and may write to it.
+func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment, attemptDir string) (*workspace, error) {
+	store, err := hdfsutil.Open(ctx, a.RunDir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the run at %s: %w", a.RunDir, err)
+	}
+	if err := awaitRun(ctx, store, a); err != nil {
+		_ = store.Close()
+		return nil, fmt.Errorf("cannot see the run at %s: %w.\nUse a --logdir that every host shares, such as hdfs://", a.RunDir, err)
+	}
+	if err := store.MkdirAll(ctx, attemptDir); err != nil {
+		_ = store.Close()
+		return nil, fmt.Errorf("cannot write to the run at %s: %w.\nRun executors as a user who may, or choose another --logdir", a.RunDir, err)
+	}
+
+	parents := slices.Clone(e.SpoolParents)
+	if dir, ok := store.LocalPath(attemptDir); ok {
+		parents = append(parents, dir) // It may be the only writable mount.
+	}
+	w := &workspace{store: store, stopBoard: func() {}}
+	w.spool = hdfsutil.NewSpool(store, hdfsutil.SpoolOptions{Parents: parents, Interval: a.SyncInterval, Patience: a.UploadTimeout, Log: e.Log})
+	if dir := w.spool.Dir(); dir != "" {
+		e.Note(fmt.Sprintf("To store the rest of its logs, run: muster sync %s", dir))
+	}
+
+	board := e.hostsBoard(a)
+	switch {
+	case a.Mode != reservation.Search:
+		follow := a.Mode == reservation.Gang && (board || a.Task.Role == reservation.Evaluator)
+		w.files, err = w.spool.Mirror(record.FilesDir, hdfsutil.MirrorOptions{Lead: a.Index == 0, Follow: follow})
+	case board:
+		w.files, err = w.spool.Mirror(".", hdfsutil.MirrorOptions{Follow: true, Only: tensorboard.IsEventFile})
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot make the output directory: %w.\nSet --spool-dir to a writable directory", err), w.close())
+	}
+	if e.Opened != nil {
+		e.Opened(w.files.Dir())
+	}
+	if board {
+		w.stopBoard = e.startBoard(a, w)
+	}
+	return w, nil
+}
+
+// awaitRun retries through a short outage of the store.
+func awaitRun(ctx context.Context, store hdfsutil.Store, a *reservation.Assignment) error {
+	for since := time.Now(); ; {
+		err := seeRun(ctx, store, a.Instance)
+		patience := a.UploadTimeout
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errOtherRun) {
+			patience = visiblePatience
+		}
+		if err == nil || time.Since(since) > patience {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(patience / 10):
+		}
+	}
+}
+
+func seeRun(ctx context.Context, store hdfsutil.Store, instance string) error {
+	if _, local := store.LocalPath(record.RunFile); !local {
+		_, err := store.Stat(ctx, record.RunFile)
+		return err
+	}
+	// Each host may have a run of its own at the same local path.
+	r, err := store.Open(ctx, record.RunFile, 0)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	head, err := io.ReadAll(io.LimitReader(r, 256))
+	if err == nil && !bytes.Contains(head, []byte(instance)) {
+		return errOtherRun
+	}
+	return err
+}
+
+// close may be called on nil.
+func (w *workspace) close() error {
+	if w == nil {
+		return nil
+	}
+	defer w.store.Close()
+	w.stopBoard()
+	return w.spool.Close(context.Background())
+}
