@@ -1,0 +1,35 @@
+// Command checked is muster for the end-to-end tests. After the real Main it
+// looks for goroutines that were left running, so every path that any test takes
+// through any of muster's processes is checked for leaks.
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"go.uber.org/goleak"
+
+	"muster/cmd"
+)
+
+func main() {
+	code := cmd.Main(os.Args)
+	// A read or a write of a standard stream cannot be interrupted, and the
+	// reaper lives for as long as there is a child to wait for.
+	err := goleak.Find(
+		goleak.IgnoreAnyFunction("muster/internal/proctree.(*Link).readLifeline"),
+		goleak.IgnoreAnyFunction("muster/internal/proctree.reap"),
+		goleak.IgnoreAnyFunction("muster/internal/console.(*Stream).drain"),
+		goleak.IgnoreAnyFunction("muster/wrapper.(*terminal).write"),
+		goleak.IgnoreAnyFunction("muster/driver.(*screen).write"),
+	)
+	if dir := os.Getenv("E2E_FINDINGS"); err != nil && dir != "" {
+		report := fmt.Appendf(nil, "%q: %v", os.Args, err)
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprintf("leak.%d", os.Getpid())), report, 0o666); err != nil {
+			fmt.Fprintf(os.Stderr, "%s\n%v\n", report, err)
+			code = 99
+		}
+	}
+	os.Exit(code)
+}

@@ -1,0 +1,53 @@
+// Package e2e runs muster as a user does. Tests with no build tag need only a
+// shell; those tagged real need what scripts/env installs, and bin/muster.
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"testing"
+
+	"muster/internal/testenv"
+)
+
+// checked is muster with a check for leaked goroutines, and with the race
+// detector if the tests have it. It has no NVML probe.
+var checked string
+
+// atExit holds the cleanup of whatever tests share, such as a cluster. Append
+// to it from an init function or under a sync.Once.
+var atExit []func()
+
+// released is the static binary that `make build` writes.
+func released() string { return filepath.Join(testenv.Root(), "bin", "muster") }
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "muster-e2e-")
+	if err == nil {
+		defer os.RemoveAll(dir)
+		err = build(dir)
+	}
+	if err != nil {
+		panic(err)
+	}
+	m.Run()
+	for _, cleanup := range atExit {
+		cleanup()
+	}
+}
+
+func build(dir string) error {
+	checked = filepath.Join(dir, "muster")
+	args := []string{"build", "-o", checked}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
+	if out, err := exec.Command("go", append(args, "./checked")...).CombinedOutput(); err != nil {
+		return fmt.Errorf("build muster: %w\n%s", err, out)
+	}
+	return os.Chmod(dir, 0o755) // Some tests run it as another user.
+}
