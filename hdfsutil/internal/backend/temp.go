@@ -1,0 +1,126 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+const tempPrefix, tempSuffix = ".muster-", ".tmp"
+
+// TempName returns a fresh name for a file that is still being written.
+func TempName() string {
+	return fmt.Sprintf("%s%d-%016x%s", tempPrefix, time.Now().Unix(), rand.Uint64(), tempSuffix)
+}
+
+// TempTime reports whether base came from TempName, and when.
+func TempTime(base string) (time.Time, bool) {
+	rest, ok := strings.CutPrefix(base, tempPrefix)
+	if !ok || !strings.HasSuffix(rest, tempSuffix) {
+		return time.Time{}, false
+	}
+	digits, _, _ := strings.Cut(rest, "-")
+	seconds, err := strconv.ParseInt(digits, 10, 64)
+	return time.Unix(seconds, 0), err == nil
+}
+
+// A Stager writes files under temporary names. It remembers the ones that an
+// outage kept it from removing, and removes them when the store is back.
+type Stager struct {
+	FS FS
+
+	mu     sync.Mutex
+	litter []string
+}
+
+// maxLitter bounds the memory and the calls that a very long outage costs.
+const maxLitter = 1024
+
+// Put replaces target atomically.
+func (s *Stager) Put(ctx context.Context, target string, r io.Reader) error {
+	temp, err := s.Stage(ctx, target, r)
+	if err == nil {
+		if err = s.FS.Rename(ctx, temp, target, true); err != nil {
+			s.Discard(temp)
+		}
+	}
+	if err == nil || Permanent(err) || errors.Is(err, errSource) {
+		s.Sweep(ctx)
+	}
+	return err
+}
+
+// errSource marks a failure of the data's reader, with the store in good health.
+var errSource = errors.New("read the data")
+
+// Stage writes r beside target. The caller renames or discards the result.
+func (s *Stager) Stage(ctx context.Context, target string, r io.Reader) (string, error) {
+	temp := path.Join(path.Dir(target), TempName())
+	if err := s.FS.Create(ctx, temp, r); err != nil {
+		s.Discard(temp)
+		var pathErr *fs.PathError
+		if errors.As(err, &pathErr) && pathErr.Path == temp {
+			err = &fs.PathError{Op: "write", Path: target, Err: pathErr.Err}
+		}
+		return "", err
+	}
+	return temp, nil
+}
+
+// Discard leaves a staged file for the next Sweep.
+func (s *Stager) Discard(temp string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.litter) < maxLitter {
+		s.litter = append(s.litter, temp)
+	}
+}
+
+// Sweep removes discarded files, as far as the store lets it.
+func (s *Stager) Sweep(ctx context.Context) {
+	s.mu.Lock()
+	litter := s.litter
+	s.litter = nil
+	s.mu.Unlock()
+	for i, temp := range litter {
+		if err := s.FS.Remove(ctx, temp, false); err != nil && !Permanent(err) {
+			for _, left := range litter[i:] {
+				s.Discard(left)
+			}
+			return
+		}
+	}
+}
+
+// Copy is io.CopyBuffer without its short cuts, for a backend's writes. It
+// marks the errors that are r's own.
+func Copy(w io.Writer, r io.Reader) (int64, error) {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	n, err := io.CopyBuffer(struct{ io.Writer }{w}, source{r}, buffer[:])
+	if err == nil { // An abandoned write may still hold the buffer.
+		buffers.Put(buffer)
+	}
+	return n, err
+}
+
+const bufferSize = 256 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+type source struct{ io.Reader }
+
+func (s source) Read(p []byte) (int, error) {
+	n, err := s.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = fmt.Errorf("%w: %w", errSource, err)
+	}
+	return n, err
+}
