@@ -46,7 +46,9 @@ type command struct {
 
 func commands() []command {
 	return []command{
-		runCommand(), serveCommand(), launchCommand(),
+		runCommand(), serveCommand(), launchCommand(), sparkScriptCommand(),
+		lsCommand(), showCommand(), logsCommand(), boardCommand(), stopCommand(),
+		beginCommand(), endCommand(), syncCommand(), doctorCommand(), completionCommand(),
 	}
 }
 

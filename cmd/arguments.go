@@ -76,5 +76,5 @@ func forgetEmptyVariables() {
 // ownEnvironment is this process's environment without muster's flags and secret.
 func ownEnvironment() []string {
 	names := flagVariables()
-	return environ.Without(os.Environ(), func(name string) bool { return names[name] || proctree.IsLinkVariable(name) })
+	return environ.Without(os.Environ(), func(name string) bool { return names[name] || name == keeperVariable || proctree.IsLinkVariable(name) })
 }

@@ -87,7 +87,7 @@ func (in *invocation) passedArguments() []string {
 func (in *invocation) executorOptions() (o wrapper.Options, err error) {
 	o = wrapper.Options{
 		Command: in.operands, Streams: wrapper.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr},
-		Index: reservation.AnyIndex, Standby: in.Bool("standby"), JoinTimeout: in.joinTimeout(),
+		Index: reservation.AnyIndex, Standby: in.Bool("standby"), UntilEnd: in.Bool("until-end"), JoinTimeout: in.joinTimeout(),
 		Advertise: get[string](in, "advertise"), Ports: get[reservation.PortRange](in, "port-range"),
 		MaxGrace: math.MaxInt64, SignalTree: in.Bool("signal-tree"), GPUInterval: get[time.Duration](in, "gpu-interval"),
 		Preempt: get[string](in, "preempt"), PreemptEndpoint: in.String("preempt-endpoint"),

@@ -68,7 +68,7 @@ func get[T any](in *invocation, name string) (parsed T) {
 }
 
 func (g group) choice(name, initial, usage string, choices ...string) cli.Flag {
-	return typed(g, name, initial, usage+": `"+strings.Join(choices, "|")+"`", func(text string) (string, error) {
+	return typed(g, name, initial, usage+" (`"+strings.Join(choices, "|")+"`)", func(text string) (string, error) {
 		if !slices.Contains(choices, text) {
 			return "", errors.New("choose one of " + strings.Join(choices, ", "))
 		}

@@ -32,6 +32,7 @@ func runCommand() command {
 			g.count("index", "", 0, 2*maxTasks+2, "take place `N`, counting chief, workers, ps, evaluator, TensorBoard"),
 			g.toggle("serve", "at index 0, host the server on the port of --join"),
 			g.toggle("standby", "if the place is taken, wait for it rather than be refused"),
+			g.toggle("until-end", "exit 0 if and only if the job has ended, for schedulers that replace a task that fails"),
 		}),
 	}
 }
@@ -110,12 +111,8 @@ func (in *invocation) index() (int, error) {
 	return index, nil
 }
 
-func (in *invocation) joinJob(address string, executor wrapper.Options) (int, error) {
-	secret, err := in.secret()
-	if err != nil {
-		return 0, err
-	}
-	if executor.Dialer, err = reservation.NewDialer(address, secret); err != nil {
+func (in *invocation) joinJob(address string, executor wrapper.Options) (_ int, err error) {
+	if executor.Dialer, err = in.dialer(address); err != nil {
 		return 0, err
 	}
 	return in.execute(executor)
@@ -137,6 +134,7 @@ func (in *invocation) hostJob(o driver.Options, executor wrapper.Options) (int, 
 		return code, err
 	}
 	executor.Dialer = job.Dialer()
+	executor.Store, executor.Spool = job.Storage()
 	own, ownErr := in.execute(executor)
 	job.Abandon(own, ownErr)
 

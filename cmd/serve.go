@@ -50,6 +50,9 @@ func serve(in *invocation) (int, error) {
 		if o.Output = in.stderr; len(in.operands) > 0 {
 			in.warnUnused(o.Search)
 		}
+		if in.Bool("json") {
+			o.Resume = nil // The script that runs this knows better how it was started.
+		}
 		job, code, err := in.startJob(o)
 		if job == nil {
 			return code, err

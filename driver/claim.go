@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"strconv"
-	"strings"
 	"time"
 
 	"muster/hdfsutil"
@@ -26,15 +25,6 @@ const ownerSilence = 2*record.RefreshInterval + 5*time.Second
 func self() record.Owner {
 	host, _ := os.Hostname() // Only a label.
 	return record.Owner{Host: host, Pid: os.Getpid(), Birth: proctree.Birth(os.Getpid())}
-}
-
-// OwnerGone reports whether the process that wrote a record is known to have
-// died, and whether that can be known from here.
-func OwnerGone(o record.Owner) (gone, known bool) {
-	if !strings.HasPrefix(o.Birth, proctree.PidSpace()+"/") {
-		return false, false
-	}
-	return proctree.Birth(o.Pid) != o.Birth, true
 }
 
 // claim gives run its number by creating its record, or takes up the run that
@@ -107,7 +97,7 @@ func (j *Job) awaitOwner(ctx context.Context, s hdfsutil.Store) (*record.Run, er
 		if err != nil {
 			return nil, fmt.Errorf("%w.\nLeave out --run-id to start a new run", err)
 		}
-		gone, known := OwnerGone(old.Owner)
+		gone, known := history.OwnerGone(old.Owner)
 		if gone || !old.Finished.IsZero() || max(time.Since(old.Updated), time.Since(since)) > ownerSilence {
 			return old, nil
 		}

@@ -145,6 +145,10 @@ func newRecord(o Options) (*record.Run, error) {
 // Dir is the run's place in the store.
 func (j *Job) Dir() string { return j.run.URI("") }
 
+// Storage is the run's directory and its spool, for an executor in this process
+// to share. Wait closes them.
+func (j *Job) Storage() (hdfsutil.Store, *hdfsutil.Spool) { return j.run, j.spool }
+
 // Record is the run's record as it stands.
 func (j *Job) Record() *record.Run { return j.journal.snapshot() }
 

@@ -3,7 +3,6 @@ package driver
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"muster/internal/console"
 	"muster/internal/history"
@@ -92,9 +91,9 @@ func (j *Job) sayVerdict(run *record.Run) {
 	if run.Search != nil {
 		text += history.Summary(run)
 	} else if !lone && len(run.Tasks) > 0 {
-		text += taskTable(run) + "training took " + seconds(run.TrainingSeconds)
+		text += taskTable(run) + "training took " + history.Seconds(run.TrainingSeconds)
 		if run.EvaluationSeconds > 0 {
-			text += ", evaluation " + seconds(run.EvaluationSeconds)
+			text += ", evaluation " + history.Seconds(run.EvaluationSeconds)
 		}
 		text += "\n"
 	}
@@ -107,8 +106,6 @@ func (j *Job) sayVerdict(run *record.Run) {
 		j.o.Log.Info(text)
 	}
 }
-
-func seconds(s float64) string { return console.Duration(time.Duration(s * float64(time.Second))) }
 
 // taskTable shows a large job's first tasks, and the one that is to blame.
 func taskTable(run *record.Run) string {

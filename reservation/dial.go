@@ -72,11 +72,23 @@ func (d *Dialer) Join(ctx context.Context, h Hello) (*Client, error) {
 
 // Stop asks the server to end its job as KILLED. It tries once.
 func (d *Dialer) Stop(ctx context.Context) error {
-	conn, _, err := d.try(ctx, greetingTimeout, func(net.Conn) (greeting, error) { return greeting{Stop: true}, nil })
-	if err == nil {
-		hangUp(conn)
-	}
+	_, err := d.once(ctx, greeting{Stop: true})
 	return err
+}
+
+// Ping tries once whether the server would let this host in, and gives the
+// address that it would advertise.
+func (d *Dialer) Ping(ctx context.Context) (own string, err error) {
+	return d.once(ctx, greeting{Ping: true})
+}
+
+func (d *Dialer) once(ctx context.Context, g greeting) (own string, err error) {
+	conn, _, err := d.try(ctx, greetingTimeout, func(net.Conn) (greeting, error) { return g, nil })
+	if err != nil {
+		return "", err
+	}
+	defer hangUp(conn)
+	return hostOf(conn.LocalAddr()), nil
 }
 
 // connect tries until it is welcomed or refused, or ctx ends.

@@ -104,6 +104,7 @@ type Notice struct {
 type End struct {
 	Code    int
 	Message string
+	Over    bool // The job has ended, and not just this member's part in it.
 }
 
 // Order is a message from the server. Exactly one field is set.

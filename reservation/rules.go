@@ -30,7 +30,9 @@ type rules struct {
 	waitingSince, remindAt time.Time
 
 	orders []delivery
-	events []Event
+	// observe gets each event as it happens, so before any later call to Trials
+	// and before any order that follows from it is sent.
+	observe func(Event)
 }
 
 // plan forms attempts and decides what follows them.
@@ -51,8 +53,8 @@ type delivery struct {
 	order *Order
 }
 
-func newRules(c Config, token string) *rules {
-	r := &rules{Config: c, token: token}
+func newRules(c Config, token string, observe func(Event)) *rules {
+	r := &rules{Config: c, token: token, observe: observe}
 	r.places, r.members = make([]*member, c.Shape.Size()), map[string]*member{}
 	if c.Mode == Search {
 		r.plan = &pool{rules: r}
@@ -63,8 +65,8 @@ func newRules(c Config, token string) *rules {
 }
 
 // step applies one input, which may be nil, at now.
-func (r *rules) step(now time.Time, input func()) ([]delivery, []Event) {
-	r.now, r.orders, r.events = now, nil, nil
+func (r *rules) step(now time.Time, input func()) []delivery {
+	r.now, r.orders = now, nil
 	if input != nil {
 		input()
 	}
@@ -78,7 +80,7 @@ func (r *rules) step(now time.Time, input func()) ([]delivery, []Event) {
 	if r.halted != nil && r.live == 0 {
 		r.end(*r.halted)
 	}
-	return r.orders, r.events
+	return r.orders
 }
 
 // deadline is when step must next be called even with no input; zero for never.
@@ -175,7 +177,7 @@ func (r *rules) end(v Verdict) {
 }
 
 func (r *rules) endOrder() *Order {
-	end := &End{Code: r.verdict.Code}
+	end := &End{Code: r.verdict.Code, Over: true}
 	if cause := r.verdict.Cause; cause != nil {
 		end.Message = cause.Message
 	}
@@ -195,7 +197,7 @@ func (r *rules) emit(m *member, e Event) {
 			e.Attempt, e.Trial = m.attempt.number, m.attempt.trial
 		}
 	}
-	r.events = append(r.events, e)
+	r.observe(e)
 }
 
 // blame makes a cause out of something that m did: "worker:1 on host <did>".

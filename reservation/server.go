@@ -16,7 +16,6 @@ const sweeps = 10
 
 // Server drives one job's rules with real connections and a real clock.
 type Server struct {
-	observe func(Event)
 	timeout time.Duration // For heartbeats.
 	closed  context.Context
 	close   context.CancelFunc
@@ -34,9 +33,14 @@ type Server struct {
 // also covers calls to c.Trials; it must not block or call the server.
 func NewServer(c Config, observe func(Event)) *Server {
 	s := &Server{
-		observe: observe, timeout: c.HeartbeatTimeout, ended: make(chan struct{}), empty: make(chan struct{}),
-		rules: newRules(c, rand.Text()), sessions: map[string]*session{},
+		timeout: c.HeartbeatTimeout, ended: make(chan struct{}), empty: make(chan struct{}),
+		sessions: map[string]*session{},
 	}
+	s.rules = newRules(c, rand.Text(), func(e Event) {
+		if observe(e); e.Kind == Ended {
+			close(s.ended)
+		}
+	})
 	s.closed, s.close = context.WithCancel(context.Background())
 	s.timer = time.NewTimer(0)
 	s.workers.Go(s.keepTime)
@@ -107,15 +111,7 @@ func (s *Server) step(input func()) {
 	if s.closed.Err() != nil {
 		return
 	}
-	orders, events := s.rules.step(time.Now(), input)
-	// Events come first, so that a stop is on its way to the store before any
-	// command hears of it.
-	for _, e := range events {
-		s.observe(e)
-		if e.Kind == Ended {
-			close(s.ended)
-		}
-	}
+	orders := s.rules.step(time.Now(), input)
 	encoded := map[*Order][]byte{} // An order for many members is encoded once.
 	for _, d := range orders {
 		if ss := s.sessions[d.to]; ss != nil {

@@ -74,6 +74,8 @@ func (s *Server) converse(raw net.Conn, d door, inProcess bool) {
 // greet is an input to step.
 func (s *Server) greet(g greeting, conn net.Conn, inProcess bool) (_ *session, refusal string) {
 	switch {
+	case g.Ping:
+		return nil, ""
 	case g.Stop:
 		s.rules.halt(StoppedBy("muster stop", terminated), s.rules.Grace)
 		return nil, ""

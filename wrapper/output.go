@@ -1,7 +1,6 @@
 package wrapper
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"muster/internal/console"
+	"muster/internal/proctree"
 )
 
 const (
@@ -74,7 +74,7 @@ func (o *output) pipeTo(to *terminal) (*os.File, error) {
 
 func (o *output) pump(r *os.File, to *terminal) {
 	defer r.Close()
-	var from io.Reader = r
+	from := proctree.Drainable(r)
 	for chunk := make([]byte, chunkSize); ; {
 		n, err := from.Read(chunk)
 		if n > 0 {
@@ -85,23 +85,10 @@ func (o *output) pump(r *os.File, to *terminal) {
 			}
 			o.last.Store(new(time.Now())) // Waiting for the terminal is no stall of the command's.
 		}
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			from = remainder(r)
-		} else if err != nil {
+		if err != nil {
 			return
 		}
 	}
-}
-
-// remainder reads what is in the pipe now. Its end cannot be waited for: a
-// process outside the tree may have been handed the other side.
-func remainder(r *os.File) io.Reader {
-	_ = r.SetReadDeadline(time.Time{})
-	var waiting int
-	if raw, err := r.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { waiting, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
-	}
-	return io.LimitReader(r, int64(waiting))
 }
 
 func (o *output) keep(p []byte) {
@@ -135,7 +122,7 @@ func (o *output) tail() string {
 func (o *output) close() string {
 	_, _ = o.stdout.Close(), o.stderr.Close() // They may be one file, or nil.
 	for _, r := range o.readers {
-		_ = r.SetReadDeadline(time.Now()) // Fails only if it has been read to its end.
+		proctree.Drain(r) // A process outside the tree may have been handed the other side.
 	}
 	o.pumps.Wait()
 	if o.relay != nil {

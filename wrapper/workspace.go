@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"muster/hdfsutil"
+	"muster/internal/console"
 	"muster/internal/record"
 	"muster/reservation"
 	"muster/tensorboard"
@@ -28,31 +29,24 @@ type workspace struct {
 	spool     *hdfsutil.Spool
 	files     *hdfsutil.Mirror // In a search, only what TensorBoard reads; else nil.
 	stopBoard func()
+	shared    bool // The store and the spool are the server's to close.
 }
 
-// openWorkspace makes sure that this host sees the run and may write to it.
-func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment, attemptDir string) (*workspace, error) {
-	store, err := hdfsutil.Open(ctx, a.RunDir)
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the run at %s: %w", a.RunDir, err)
+// openWorkspace also starts TensorBoard, if this executor has it.
+func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment, attemptDir string) (_ *workspace, err error) {
+	w := &workspace{store: e.Store, spool: e.Spool, shared: e.Spool != nil, stopBoard: func() {}}
+	if !w.shared {
+		if w.store, err = openRun(ctx, a, attemptDir); err != nil {
+			return nil, err
+		}
+		parents := slices.Clone(e.SpoolParents)
+		if dir, ok := w.store.LocalPath(attemptDir); ok {
+			parents = append(parents, dir) // It may be the only writable mount.
+		}
+		w.spool = hdfsutil.NewSpool(w.store, hdfsutil.SpoolOptions{Parents: parents, Interval: a.SyncInterval, Patience: a.UploadTimeout, Log: e.Log})
 	}
-	if err := awaitRun(ctx, store, a); err != nil {
-		_ = store.Close()
-		return nil, fmt.Errorf("cannot see the run at %s: %w.\nUse a --logdir that every host shares, such as hdfs://", a.RunDir, err)
-	}
-	if err := store.MkdirAll(ctx, attemptDir); err != nil {
-		_ = store.Close()
-		return nil, fmt.Errorf("cannot write to the run at %s: %w.\nRun executors as a user who may, or choose another --logdir", a.RunDir, err)
-	}
-
-	parents := slices.Clone(e.SpoolParents)
-	if dir, ok := store.LocalPath(attemptDir); ok {
-		parents = append(parents, dir) // It may be the only writable mount.
-	}
-	w := &workspace{store: store, stopBoard: func() {}}
-	w.spool = hdfsutil.NewSpool(store, hdfsutil.SpoolOptions{Parents: parents, Interval: a.SyncInterval, Patience: a.UploadTimeout, Log: e.Log})
 	if dir := w.spool.Dir(); dir != "" {
-		e.Note(fmt.Sprintf("To store the rest of its logs, run: muster sync %s", dir))
+		e.Note(fmt.Sprintf("To store the rest of its logs, run: muster sync %s", console.Quote(dir)))
 	}
 
 	board := e.hostsBoard(a)
@@ -67,12 +61,29 @@ func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment,
 		return nil, errors.Join(fmt.Errorf("cannot make the output directory: %w.\nSet --spool-dir to a writable directory", err), w.close())
 	}
 	if e.Opened != nil {
-		e.Opened(w.files.Dir())
+		e.Opened(a.RunDir, w.files.Dir())
 	}
 	if board {
 		w.stopBoard = e.startBoard(a, w)
 	}
 	return w, nil
+}
+
+// openRun makes sure that this host sees the run and may write to it.
+func openRun(ctx context.Context, a *reservation.Assignment, attemptDir string) (hdfsutil.Store, error) {
+	store, err := hdfsutil.Open(ctx, a.RunDir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the run at %s: %w", a.RunDir, err)
+	}
+	if err := awaitRun(ctx, store, a); err != nil {
+		_ = store.Close()
+		return nil, fmt.Errorf("cannot see the run at %s: %w.\nUse a --logdir that every host shares, such as hdfs://", a.RunDir, err)
+	}
+	if err := store.MkdirAll(ctx, attemptDir); err != nil {
+		_ = store.Close()
+		return nil, fmt.Errorf("cannot write to the run at %s: %w.\nRun executors as a user who may, or choose another --logdir", a.RunDir, err)
+	}
+	return store, nil
 }
 
 // awaitRun retries through a short outage of the store.
@@ -117,7 +128,9 @@ func (w *workspace) close() error {
 	if w == nil {
 		return nil
 	}
+	if w.stopBoard(); w.shared {
+		return nil
+	}
 	defer w.store.Close()
-	w.stopBoard()
 	return w.spool.Close(context.Background())
 }

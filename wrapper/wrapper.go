@@ -12,6 +12,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"muster/hdfsutil"
 	"muster/internal/proctree"
 	"muster/internal/record"
 	"muster/reservation"
@@ -28,8 +29,11 @@ type Options struct {
 	JoinTimeout time.Duration
 	Index       int
 	Standby     bool
-	Advertise   string
-	Ports       reservation.PortRange
+	// UntilEnd makes the exit code say whether the job has ended (0) or needs a
+	// replacement for this executor, rather than how the command did.
+	UntilEnd  bool
+	Advertise string
+	Ports     reservation.PortRange
 
 	MaxGrace        time.Duration // Shortens the job's grace.
 	SignalTree      bool
@@ -38,11 +42,16 @@ type Options struct {
 	PreemptEndpoint string
 	SpoolParents    []string
 
+	// Store and Spool are set where the server, in this process, has opened the
+	// run already. What cannot be stored is then kept in one place.
+	Store hdfsutil.Store
+	Spool *hdfsutil.Spool
+
 	Requests <-chan proctree.Request
 	// Note leaves a line for the user in case this process is killed.
 	Note func(string)
-	// Opened, if set, gets the output directory once there is one.
-	Opened func(dir string)
+	// Opened, if set, is called once there is an output directory.
+	Opened func(runDir, outputDir string)
 	Log    *logrus.Logger
 }
 
@@ -98,9 +107,19 @@ func spawn(work func(ctx context.Context)) (stop func()) {
 	}
 }
 
-// exitCode is the command's code where that tells the truth about this
-// executor's part, and otherwise the job's.
 func (e *executor) exitCode() (int, error) {
+	code, err := e.ownCode()
+	if _, end, _ := e.inbox.ending(); e.UntilEnd && end.Over {
+		return 0, err
+	} else if e.UntilEnd {
+		return cmp.Or(code, record.OwnError), err
+	}
+	return code, err
+}
+
+// ownCode is the command's code where that tells the truth about this
+// executor's part, and otherwise the job's.
+func (e *executor) ownCode() (int, error) {
 	left, end, lost := e.inbox.ending()
 	code := record.OwnError
 	switch {

@@ -74,3 +74,6 @@ func Metric(value *float64) string {
 	}
 	return metric.Format(*value)
 }
+
+// Seconds formats a record's time.
+func Seconds(s float64) string { return console.Duration(record.Span{Seconds: s}.Duration()) }

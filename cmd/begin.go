@@ -1,0 +1,88 @@
+package cmd
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"muster/internal/environ"
+	"muster/internal/proctree"
+	"muster/internal/record"
+	"muster/reservation"
+)
+
+// keeperVariable marks the detached muster that keeps a begun run open.
+const keeperVariable = "_MUSTER_KEEPER"
+
+// begun is what the keeper says once the run is open.
+type begun struct {
+	RunDir    string `json:"run_dir"`
+	OutputDir string `json:"output_dir"`
+}
+
+func beginCommand() command {
+	return command{
+		name: "begin", usage: "start a run around work that muster does not wrap, and print its path", run: begin,
+		example: `run=$(muster begin); python train.py --out "$run/files"; muster end "$run"`,
+		flags: append(runFlags(), advertiseFlag(), portRangeFlag(), spoolFlag(), logFormatFlag(),
+			outputGroup.toggle("json", "print run_dir, and the local output_dir that is mirrored to its files/")),
+	}
+}
+
+func begin(in *invocation) (int, error) {
+	job, err := in.jobOptions(reservation.Open)
+	if err != nil {
+		return 0, err
+	}
+	if os.Getenv(keeperVariable) == "" {
+		return in.startKeeper()
+	}
+	executor, err := in.executorOptions()
+	if err != nil {
+		return 0, err
+	}
+	executor.Opened = func(runDir, outputDir string) {
+		in.log.Infof("write events and checkpoints to %s", outputDir)
+		_ = json.NewEncoder(os.Stdout).Encode(begun{runDir, outputDir}) // The run goes on unheard.
+	}
+	return in.supervised(func() (int, error) { return in.hostJob(job, executor) })
+}
+
+// startKeeper shows the keeper's messages until the run is open, and leaves it
+// holding none of this process's streams.
+func (in *invocation) startKeeper() (int, error) {
+	answers, stdout, err := os.Pipe()
+	if err != nil {
+		return 0, err
+	}
+	defer answers.Close()
+	messages, stderr, err := os.Pipe()
+	if err != nil {
+		return 0, err
+	}
+	defer messages.Close()
+	keeper, err := proctree.Start(proctree.Spec{
+		Path: proctree.Self, Argv: in.argv, Env: environ.Set(os.Environ(), keeperVariable+"=1"), Stdout: stdout, Stderr: stderr, Session: true,
+	})
+	_, _ = stdout.Close(), stderr.Close()
+	if err != nil {
+		return 0, err
+	}
+	var showing sync.WaitGroup
+	defer showing.Wait()
+	showing.Go(func() { _, _ = io.Copy(in.stderr, proctree.Drainable(messages)) })
+	defer proctree.Drain(messages)
+
+	var run begun
+	if json.NewDecoder(answers).Decode(&run) != nil {
+		return cmp.Or(keeper.Wait().Code, record.OwnError), nil // It has said why.
+	}
+	if in.Bool("json") {
+		return 0, printJSON(run)
+	}
+	_, err = fmt.Println(run.RunDir)
+	return 0, err
+}

@@ -1,0 +1,122 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"muster/hdfsutil"
+	"muster/internal/environ"
+	"muster/internal/proctree"
+	"muster/internal/record"
+	"muster/reservation"
+	"muster/tensorboard"
+)
+
+func boardCommand() command {
+	return command{
+		name: "board", usage: "open TensorBoard on stored runs, and print its URL", operands: "RUN...", run: board,
+		example: "muster board --logdir hdfs:///runs last",
+		flags: append(findFlags(), portRangeFlag(), spoolFlag(),
+			typed(executorGroup, "advertise", "127.0.0.1", "listen on `ADDRESS`; TensorBoard has no login", parseHost)),
+	}
+}
+
+func board(in *invocation) (int, error) {
+	if len(in.operands) == 0 {
+		return 0, errors.New("no run to show.\nGive a path, a URI or last; `muster ls` lists the runs")
+	}
+	return in.supervised(func() (int, error) {
+		ctx, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		defer in.handleRequests(func(r proctree.Request) {
+			if !r.Forward {
+				cancel()
+			}
+		})()
+		if err := in.showBoard(ctx); ctx.Err() == nil {
+			return 0, err
+		}
+		return 0, nil // A signal is how it is meant to end.
+	})
+}
+
+func (in *invocation) showBoard(ctx context.Context) error {
+	var dirs []string
+	for i, name := range in.operands {
+		run, err := in.openRun(name)
+		if err != nil {
+			return err
+		}
+		defer run.Close()
+		dir, release, err := in.eventDir(ctx, run)
+		defer release()
+		if err != nil {
+			return fmt.Errorf("cannot fetch the events of %s: %w", run.URI(""), err)
+		}
+		if len(in.operands) > 1 {
+			dir = label(i, run.Run) + ":" + dir
+		}
+		dirs = append(dirs, dir)
+	}
+	// TB_MODEL_DIR is for a job's own TensorBoard; here the runs were named.
+	env := environ.Without(ownEnvironment(), func(name string) bool { return name == "TB_MODEL_DIR" })
+	return in.withBoard(ctx, env, dirs, func(b *tensorboard.Board, url string) error {
+		fmt.Println(url)
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-b.Done():
+			return b.Err()
+		}
+	})
+}
+
+// withBoard calls use while a TensorBoard answers.
+func (in *invocation) withBoard(ctx context.Context, env, dirs []string, use func(b *tensorboard.Board, url string) error) error {
+	port, err := get[reservation.PortRange](in, "port-range").Hold()
+	if err != nil {
+		return err
+	}
+	defer port.Release()
+	b, err := tensorboard.Start(tensorboard.Options{
+		Start: proctree.StartHelper, Env: env, Dirs: dirs, Host: cmp.Or(get[string](in, "advertise"), "127.0.0.1"), Port: port.Number,
+	})
+	if err != nil {
+		return err
+	}
+	defer b.Stop()
+	url, err := b.Wait(ctx)
+	if err != nil {
+		return err
+	}
+	return use(b, url)
+}
+
+// label names a run among several. TensorBoard splits its list on , and :.
+func label(i int, run *record.Run) string {
+	name := cmp.Or(run.Name, fmt.Sprintf("%s-%s-%d", run.AppID, run.Kind, run.ID))
+	return fmt.Sprintf("%d-%s", i+1, strings.NewReplacer(",", "_", ":", "_", "/", "_").Replace(name))
+}
+
+// eventDir gives a local directory with the run's event files. For a remote run
+// that is a copy, which keeps up with a live one.
+func (in *invocation) eventDir(ctx context.Context, run storedRun) (dir string, release func(), err error) {
+	below := record.FilesDir
+	if run.Search != nil {
+		below = "."
+	}
+	if local, ok := run.LocalPath(below); ok {
+		return local, func() {}, nil
+	}
+	spool := hdfsutil.NewSpool(run.Store, hdfsutil.SpoolOptions{Parents: in.spoolParents(), Log: in.log})
+	release = func() { _ = spool.Close(context.Background()) } // Nothing was written.
+	mirror, err := spool.Mirror(".", hdfsutil.MirrorOptions{Follow: true, Only: tensorboard.IsEventFile})
+	if err != nil {
+		return "", release, err
+	}
+	return path.Join(mirror.Dir(), below), release, mirror.Pull(ctx)
+}

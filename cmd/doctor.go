@@ -1,0 +1,153 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"muster/devices"
+	"muster/hdfsutil"
+	"muster/internal/console"
+	"muster/internal/proctree"
+	"muster/tensorboard"
+)
+
+const checkTime = time.Minute
+
+// optional marks a finding that a job can live with.
+type optional struct{ error }
+
+func doctorCommand() command {
+	return command{
+		name: "doctor", usage: "try the store, credentials, TensorBoard, GPUs and server, and say how to mend what fails", run: doctor,
+		example: "muster doctor --logdir hdfs:///runs --join driver:7077",
+		flags:   []cli.Flag{logdirFlag(), spoolFlag(), portRangeFlag(), joinFlag(), secretFlag()},
+	}
+}
+
+func doctor(in *invocation) (int, error) {
+	return in.supervised(func() (code int, _ error) {
+		interrupted, cancel := context.WithCancel(context.Background())
+		defer cancel()
+		defer in.handleRequests(func(proctree.Request) { cancel() })()
+		for _, check := range []struct {
+			name string
+			try  func(context.Context) (string, error)
+		}{{"store", in.checkStore}, {"spool", in.checkSpool}, {"TensorBoard", in.checkBoard}, {"GPUs", checkGPUs}, {"server", in.checkServer}} {
+			ctx, cancel := context.WithTimeout(interrupted, checkTime)
+			found, err := check.try(ctx)
+			cancel()
+			if interrupted.Err() != nil {
+				return 0, errors.New("interrupted")
+			}
+			verdict := "ok"
+			if _, minor := errors.AsType[optional](err); minor {
+				verdict, found = "warn", err.Error()
+			} else if err != nil {
+				verdict, found, code = "FAIL", err.Error(), 1
+			}
+			fmt.Printf("%-4s  %-11s  %s\n", verdict, check.name, strings.ReplaceAll(console.Safe(found), "\n", "\n"+strings.Repeat(" ", 19)))
+		}
+		return code, nil
+	})
+}
+
+// checkStore writes a file, reads it back and removes it, which on HDFS takes
+// the NameNode, a DataNode and the credentials for both.
+func (in *invocation) checkStore(ctx context.Context) (string, error) {
+	store, err := hdfsutil.Open(ctx, in.String("logdir"))
+	if err != nil {
+		return "", fmt.Errorf("%w.\nMend that, or give another --logdir", err)
+	}
+	defer store.Close()
+	name := ".doctor-" + rand.Text()
+	_, err = store.Stat(ctx, "")
+	absent := errors.Is(err, fs.ErrNotExist)
+	if err == nil || absent {
+		err = store.Create(ctx, name, []byte(name))
+	}
+	if err == nil {
+		data, readErr := hdfsutil.ReadFile(ctx, store, name, 1024)
+		if err = errors.Join(readErr, store.Remove(ctx, name)); err == nil && string(data) != name {
+			err = errors.New("a file did not read back as it was written")
+		}
+	}
+	if dir, local := store.LocalPath(""); local && absent {
+		_ = os.Remove(dir) // Only if it is still empty.
+	}
+	if err != nil {
+		advice := "Check that the store is up and reachable from this host, or give another --logdir"
+		if errors.Is(err, fs.ErrPermission) {
+			advice = "Have the directory made writable for that user, or give another --logdir"
+		}
+		return "", fmt.Errorf("cannot write to %s: %w.\ncredentials: %s\n%s", store.URI(""), err, hdfsutil.Login(store), advice)
+	}
+	return fmt.Sprintf("%s can be written and read\ncredentials: %s", store.URI(""), hdfsutil.Login(store)), nil
+}
+
+func (in *invocation) checkSpool(context.Context) (_ string, first error) {
+	for _, parent := range in.spoolParents() {
+		dir, err := os.MkdirTemp(parent, "muster-doctor-")
+		if err == nil {
+			err = errors.Join(os.WriteFile(dir+"/probe", []byte("probe"), 0o600), os.RemoveAll(dir))
+		}
+		if err == nil {
+			return parent + " can be written", nil
+		}
+		first = cmp.Or(first, err)
+	}
+	return "", fmt.Errorf("%w.\nSet --spool-dir or TMPDIR to a local directory with room for the logs and checkpoints", first)
+}
+
+func (in *invocation) checkBoard(ctx context.Context) (string, error) {
+	env := ownEnvironment()
+	argv, err := tensorboard.Find(env, "")
+	if err != nil {
+		return "", optional{err}
+	}
+	// It needs only a directory to watch, which need not exist.
+	err = in.withBoard(ctx, env, []string{os.DevNull + "/none"}, func(*tensorboard.Board, string) error { return nil })
+	if err != nil {
+		return "", fmt.Errorf("%w.\nRun %s by hand to see more, reinstall it, or use --tensorboard off", err, console.Quote(argv...))
+	}
+	return console.Quote(argv...) + " starts and answers", nil
+}
+
+func checkGPUs(ctx context.Context) (string, error) {
+	gpus, err := devices.List(ctx, proctree.StartHelper, ownEnvironment())
+	if err != nil {
+		return "", fmt.Errorf("%w.\nSee whether nvidia-smi works; the driver may need reloading", err)
+	}
+	if len(gpus) == 0 {
+		return "none is visible; if there should be, check the driver, the container's GPU options and CUDA_VISIBLE_DEVICES", nil
+	}
+	lines := make([]string, len(gpus))
+	for i, gpu := range gpus {
+		lines[i] = fmt.Sprintf("GPU %d: %s", gpu.Index, gpu.Name)
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+func (in *invocation) checkServer(ctx context.Context) (string, error) {
+	address := get[string](in, "join")
+	if address == "" {
+		return "not tried; give --join HOST:PORT to try one", nil
+	}
+	dialer, err := in.dialer(address)
+	if err != nil {
+		return "", err
+	}
+	own, err := dialer.Ping(ctx)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w.\nCheck that `muster serve` runs there, that its --listen address can be reached from here, and the secret", address, err)
+	}
+	return fmt.Sprintf("%s answers; this host would advertise %s", address, own), nil
+}

@@ -1,0 +1,69 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+
+	"muster/hdfsutil"
+	"muster/internal/history"
+)
+
+func logsCommand() command {
+	follow := outputGroup.toggle("follow", "go on until the run has ended")
+	follow.Aliases = []string{"f"}
+	attempt := outputGroup.count("attempt", "", 1, math.MaxInt32, "attempt `N`, rather than the latest")
+	attempt.EnvVars = variable("logs-attempt") // MUSTER_ATTEMPT is the command's.
+	return command{
+		name: "logs", usage: "print a task's output; by default the lead's, or the best trial's", operands: "RUN [TASK|TRIAL]", run: logs,
+		example: "muster logs last worker:1 -f",
+		flags:   append(findFlags(), follow, attempt),
+	}
+}
+
+func logs(in *invocation) (int, error) {
+	run, err := in.oneRun(1)
+	if err != nil {
+		return 0, err
+	}
+	defer run.Close()
+	ctx, from := context.Background(), run.Store
+	query := history.LogQuery{Attempt: get[int](in, "attempt")}
+	if len(in.operands) > 1 {
+		query.Task = in.operands[1]
+	}
+	if in.Bool("follow") {
+		query.Follow = run.pollInterval()
+	}
+	if run.Search != nil {
+		trial, err := pickTrial(ctx, run, query.Task)
+		if err != nil {
+			return 0, err
+		}
+		if from, query.Task = hdfsutil.Sub(run.Store, trial), ""; !history.Live(run.Run) {
+			query.Follow = 0
+		}
+	}
+	return 0, history.CopyLog(ctx, os.Stdout, from, query)
+}
+
+func pickTrial(ctx context.Context, run storedRun, want string) (string, error) {
+	if want == "" {
+		trials, err := history.Trials(ctx, run.Store, run.Search.Direction)
+		if err != nil {
+			return "", err
+		}
+		if len(trials) == 0 {
+			return "", errors.New("no trial of this search has started")
+		}
+		return trials[0].Dir, nil
+	}
+	_, err := history.Load(ctx, run.Store, want)
+	if errors.Is(err, fs.ErrNotExist) || !fs.ValidPath(want) {
+		return "", fmt.Errorf("this search has no trial %q.\nGive a name from the TRIAL column of `muster show`", want)
+	}
+	return want, err
+}

@@ -1,0 +1,82 @@
+package cmd
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"muster/hdfsutil"
+	"muster/internal/console"
+	"muster/internal/history"
+)
+
+func lsCommand() command {
+	const g group = "Filters:"
+	return command{
+		name: "ls", usage: "list runs, newest first", operands: "[LOGDIR]", run: ls,
+		example: "muster ls --logdir hdfs:///runs --status failed --since 24h",
+		flags: append(findFlags(), jsonFlag(),
+			typed(g, "status", "", "only runs with this `STATUS`: running, succeeded, failed, killed, preempted or lost", parseStatus),
+			g.text("kind", "", "only runs of this `KIND`, such as grid_search"),
+			g.text("name", "", "only runs whose name holds `TEXT`"),
+			g.duration("since", "", 0, "only runs that started within this `TIME`"),
+			g.count("limit", "", 1, math.MaxInt32, "only the newest `N`"),
+		),
+	}
+}
+
+func parseStatus(text string) (string, error) {
+	const all = " running succeeded failed killed preempted lost "
+	if strings.Contains(text, " ") || !strings.Contains(all, " "+strings.ToLower(text)+" ") {
+		return "", fmt.Errorf("choose one of%s", strings.TrimRight(all, " "))
+	}
+	return strings.ToUpper(text), nil
+}
+
+func ls(in *invocation) (int, error) {
+	location := in.String("logdir")
+	if len(in.operands) > 1 {
+		return 0, fmt.Errorf("`muster ls` lists one log directory, not %d", len(in.operands))
+	} else if len(in.operands) == 1 {
+		location = in.operands[0]
+	}
+	store, err := hdfsutil.Open(context.Background(), location)
+	if err != nil {
+		return 0, fmt.Errorf("cannot use --logdir: %w", err)
+	}
+	defer store.Close()
+	entries, err := history.Runs(context.Background(), store, in.String("app-id"))
+	if err != nil {
+		return 0, fmt.Errorf("cannot list the runs: %w", err)
+	}
+
+	runs, limit := []listedRun{}, get[int](in, "limit")
+	rows := [][]string{{"RUN", "NAME", "STATUS", "STARTED", "DURATION", "ATTEMPTS", "METRIC"}}
+	for _, entry := range entries {
+		if entry.Err != nil {
+			in.log.Warnf("skipped %s: %v", entry.Dir, entry.Err)
+		} else if run := listed(store.URI(entry.Dir), entry.Run); in.wants(run) && (limit == 0 || len(runs) < limit) {
+			runs = append(runs, run)
+			rows = append(rows, []string{entry.Dir, run.Name, string(run.Status), run.Started.Local().Format(time.DateTime),
+				console.Duration(run.Duration()), strconv.Itoa(run.Attempts), history.Metric(run.Metric)})
+		}
+	}
+	switch {
+	case in.Bool("json"):
+		return 0, printJSON(runs)
+	case len(runs) == 0:
+		in.log.Infof("no such runs in %s", store.URI(""))
+		return 0, nil
+	}
+	_, err = fmt.Print(history.Table(rows))
+	return 0, err
+}
+
+func (in *invocation) wants(run listedRun) bool {
+	status, kind, since := get[string](in, "status"), in.String("kind"), get[time.Duration](in, "since")
+	return (status == "" || status == string(run.Status)) && (kind == "" || kind == run.Kind) &&
+		strings.Contains(run.Name, in.String("name")) && (since == 0 || time.Since(run.Started) <= since)
+}

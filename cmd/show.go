@@ -1,0 +1,136 @@
+package cmd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"muster/devices"
+	"muster/internal/console"
+	"muster/internal/history"
+	"muster/internal/record"
+)
+
+func showCommand() command {
+	return command{
+		name: "show", usage: "show a run's verdict, tasks, GPU use and trials", operands: "RUN", run: show,
+		example: "muster show last",
+		flags:   append(findFlags(), jsonFlag(), outputGroup.toggle("csv", "print a search's ranked trials as CSV")),
+	}
+}
+
+func show(in *invocation) (int, error) {
+	if in.Bool("csv") && in.Bool("json") {
+		return 0, errors.New("choose one of --csv and --json")
+	}
+	stored, err := in.oneRun(0)
+	if err != nil {
+		return 0, err
+	}
+	defer stored.Close()
+	var entries []history.Entry
+	if stored.Search != nil {
+		if entries, err = history.Trials(context.Background(), stored.Store, stored.Search.Direction); err != nil {
+			return 0, fmt.Errorf("cannot list the trials: %w", err)
+		}
+	}
+	run, trials := listed(stored.URI(""), stored.Run), []listedRun(nil)
+	for _, entry := range entries {
+		if entry.Err != nil {
+			in.log.Warnf("trial %s: %v", entry.Dir, entry.Err)
+			continue
+		}
+		// Only the search's own record is refreshed while a trial runs.
+		if entry.Run.Status == record.Running && run.Status != record.Running {
+			entry.Run.Status = record.Lost
+		}
+		trials = append(trials, listedRun{stored.URI(entry.Dir), entry.Run})
+	}
+
+	switch {
+	case in.Bool("json"):
+		return 0, printJSON(struct {
+			listedRun
+			Trials []listedRun `json:"trials,omitempty"`
+		}{run, trials})
+	case in.Bool("csv") && stored.Search == nil:
+		return 0, errors.New("this run is no search, so it has no trials.\nUse --json for its record")
+	case in.Bool("csv"):
+		return 0, history.WriteCSV(os.Stdout, entries)
+	}
+	text := overview(run)
+	if run.Cause != nil {
+		text += "\n" + history.Explain(run.Cause, true)
+	}
+	if run.Search != nil {
+		text += "\n" + history.Summary(run.Run) + "\n" + trialTable(entries)
+	} else if len(run.Tasks) > 0 {
+		text += "\n" + history.TaskTable(run.Tasks) + gpuTable(run.Tasks)
+	}
+	_, err = fmt.Print(text)
+	return 0, err
+}
+
+func overview(run listedRun) string {
+	var rows [][]string
+	for _, row := range [][]string{
+		{"run", run.Dir}, {"name", run.Name}, {"status", string(run.Status)}, {"exit code", history.Code(run.ExitCode)},
+		{"attempts", strconv.Itoa(run.Attempts)}, {"metric", history.Metric(run.Metric)}, {"params", history.Params(run.Params)},
+		{"started", run.Started.Local().Format(time.DateTime)}, {"duration", console.Duration(run.Duration())},
+		{"training", history.Seconds(run.TrainingSeconds)},
+	} {
+		if row[1] != "" {
+			rows = append(rows, row)
+		}
+	}
+	if run.EvaluationSeconds > 0 {
+		rows = append(rows, []string{"evaluation", history.Seconds(run.EvaluationSeconds)})
+	}
+	return history.Table(rows)
+}
+
+// gpuUse gives a row for each GPU of a task: index, name, mean utilization, peak memory.
+func gpuUse(task record.Task) (rows [][]string) {
+	var usage devices.Summary
+	_ = json.Unmarshal(task.Usage, &usage) // A task that was not sampled has none.
+	for _, gpu := range usage.GPUs {
+		mean, peak := "n/a", "n/a"
+		if gpu.MeanUtilization != nil {
+			mean = fmt.Sprintf("%.0f%%", *gpu.MeanUtilization)
+		}
+		if gpu.PeakMemory != nil {
+			peak = fmt.Sprintf("%d MiB", *gpu.PeakMemory>>20)
+		}
+		rows = append(rows, []string{strconv.Itoa(gpu.Index), gpu.Name, mean, peak})
+	}
+	return rows
+}
+
+func gpuTable(tasks []record.Task) string {
+	rows := [][]string{{"TASK", "GPU", "NAME", "MEAN USE", "PEAK MEMORY"}}
+	for _, task := range tasks {
+		for _, row := range gpuUse(task) {
+			rows = append(rows, append([]string{task.Task}, row...))
+		}
+	}
+	if len(rows) == 1 {
+		return ""
+	}
+	return "\n" + history.Table(rows)
+}
+
+func trialTable(trials []history.Entry) string {
+	rows := [][]string{{"RANK", "METRIC", "STATUS", "DURATION", "TRIAL"}}
+	for i, t := range trials {
+		row := []string{strconv.Itoa(i + 1), "", "DAMAGED", "", t.Dir}
+		if t.Run != nil {
+			row[1], row[2], row[3] = history.Metric(t.Run.Metric), string(t.Run.Status), console.Duration(t.Run.Duration())
+		}
+		rows = append(rows, row)
+	}
+	return history.Table(rows)
+}

@@ -1,0 +1,113 @@
+package cmd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"muster/hdfsutil"
+	"muster/internal/console"
+	"muster/internal/history"
+	"muster/internal/record"
+)
+
+const outputGroup group = "Output:"
+
+// findFlags say where `last` is looked for.
+func findFlags() []cli.Flag {
+	return []cli.Flag{logdirFlag(), runGroup.text("app-id", "", "only runs of the application `ID`")}
+}
+
+func jsonFlag() cli.Flag { return outputGroup.toggle("json", "print JSON") }
+
+// storedRun is a run, or a trial, that has been found.
+type storedRun struct {
+	hdfsutil.Store
+	*record.Run
+}
+
+// listedRun is a record as `ls` and `show` print it.
+type listedRun struct {
+	Dir string `json:"run_dir"`
+	*record.Run
+}
+
+func listed(dir string, run *record.Run) listedRun {
+	shown := *run
+	shown.Status = run.StatusAt(time.Now())
+	return listedRun{dir, &shown}
+}
+
+// oneRun opens the run that the first operand names, and allows extra more.
+func (in *invocation) oneRun(extra int) (storedRun, error) {
+	if n := len(in.operands); n == 0 || n > 1+extra {
+		return storedRun{}, fmt.Errorf("usage: muster %s [flags] %s\nRUN is a path, a URI or last; `muster ls` lists the runs", in.Command.Name, in.Command.ArgsUsage)
+	}
+	return in.openRun(in.operands[0])
+}
+
+// openRun opens a path, a URI, `last`, or a name that `ls` printed.
+func (in *invocation) openRun(name string) (storedRun, error) {
+	ctx := context.Background()
+	if name != "last" {
+		run, err := loadRun(ctx, strings.TrimSuffix(name, "/"+record.RunFile))
+		if !errors.Is(err, fs.ErrNotExist) {
+			return run, err
+		}
+	}
+	logdir, err := hdfsutil.Open(ctx, in.String("logdir"))
+	if err != nil {
+		return storedRun{}, fmt.Errorf("cannot use --logdir: %w", err)
+	}
+	defer logdir.Close()
+	dir := name
+	if name == "last" {
+		runs, err := history.Runs(ctx, logdir, in.String("app-id"))
+		if err != nil {
+			return storedRun{}, err
+		}
+		if len(runs) == 0 || runs[0].Run == nil {
+			return storedRun{}, fmt.Errorf("there is no readable run in %s.\nGive the --logdir that the job had", logdir.URI(""))
+		}
+		dir = runs[0].Dir
+	}
+	if dir = strings.TrimSuffix(dir, "/"); fs.ValidPath(dir) {
+		if run, err := loadRun(ctx, logdir.URI(dir)); !errors.Is(err, fs.ErrNotExist) {
+			return run, err
+		}
+	}
+	return storedRun{}, fmt.Errorf("there is no run at %s.\nGive a run's directory, which holds %s; `muster ls` lists them", console.Quote(name), record.RunFile)
+}
+
+func loadRun(ctx context.Context, location string) (storedRun, error) {
+	store, err := hdfsutil.Open(ctx, location)
+	if err != nil {
+		return storedRun{}, err
+	}
+	run, err := history.Load(ctx, store, ".")
+	if err != nil {
+		_ = store.Close()
+	}
+	return storedRun{store, run}, err
+}
+
+// pollInterval is how often a live run is looked at: a NameNode is shared.
+func (r storedRun) pollInterval() time.Duration {
+	if _, local := r.LocalPath(""); local {
+		return 100 * time.Millisecond
+	}
+	return time.Second
+}
+
+func printJSON(v any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(v)
+}
