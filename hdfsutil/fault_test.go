@@ -20,17 +20,7 @@ import (
 	"muster/hdfsutil/internal/local"
 )
 
-// stopClusters ends the servers that the tests share.
-var stopClusters = func() {}
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(testMain{m}) }
-
-type testMain struct{ *testing.M }
-
-func (m testMain) Run() int {
-	defer func() { stopClusters() }()
-	return m.M.Run()
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var errOutage = errors.New("the store is down")
 

@@ -12,15 +12,24 @@ import (
 	"muster/hdfsutil/internal/local"
 )
 
-// Open returns the store at a location, and creates nothing. The location is a
-// local path or a file URI.
-func Open(_ context.Context, location string) (Store, error) {
+// Open returns the store at a location: a local path, or a URI of the scheme
+// file, hdfs, viewfs, webhdfs or swebhdfs. "hdfs:///path" is on the default file
+// system, and "hdfs:path" below the user's home there. Hadoop's configuration
+// and the credentials come from the environment. Open creates nothing, and
+// contacts no NameNode yet.
+func Open(ctx context.Context, location string) (Store, error) {
 	scheme, rest := splitScheme(location)
 	switch scheme {
 	case "":
 		return openLocal(location)
 	case "file":
 		return openFileURI(location, rest)
+	case "hdfs", "viewfs", "webhdfs", "swebhdfs":
+		s, err := openHadoop(ctx, scheme, rest)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", location, err)
+		}
+		return s, nil
 	default:
 		return nil, fmt.Errorf("%s: muster cannot store to %s://; use a local path (a mounted bucket will do), hdfs://, viewfs://, webhdfs:// or swebhdfs://", location, scheme)
 	}

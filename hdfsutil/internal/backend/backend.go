@@ -15,8 +15,8 @@ import (
 // It is goroutine-safe, and every call ends even if its context never does.
 type FS interface {
 	MkdirAll(ctx context.Context, path string) error
-	// Create writes a new file, and its parents. It fails with fs.ErrExist,
-	// before reading r, if the path is taken. Other failures may leave a part.
+	// Create writes a new file, and its parents. It fails with fs.ErrExist
+	// if the path is taken. Other failures may leave a part.
 	Create(ctx context.Context, path string, r io.Reader) error
 	// Append opens the end of a file, creating it if need be. It takes the file
 	// over from an earlier writer that never closed it.

@@ -52,14 +52,11 @@ func (s *Stager) Put(ctx context.Context, target string, r io.Reader) error {
 			s.Discard(temp)
 		}
 	}
-	if err == nil || Permanent(err) || errors.Is(err, errSource) {
+	if err == nil || Permanent(err) || IsSourceError(err) {
 		s.Sweep(ctx)
 	}
 	return err
 }
-
-// errSource marks a failure of the data's reader, with the store in good health.
-var errSource = errors.New("read the data")
 
 // Stage writes r beside target. The caller renames or discards the result.
 func (s *Stager) Stage(ctx context.Context, target string, r io.Reader) (string, error) {
@@ -98,29 +95,4 @@ func (s *Stager) Sweep(ctx context.Context) {
 			return
 		}
 	}
-}
-
-// Copy is io.CopyBuffer without its short cuts, for a backend's writes. It
-// marks the errors that are r's own.
-func Copy(w io.Writer, r io.Reader) (int64, error) {
-	buffer := buffers.Get().(*[bufferSize]byte)
-	n, err := io.CopyBuffer(struct{ io.Writer }{w}, source{r}, buffer[:])
-	if err == nil { // An abandoned write may still hold the buffer.
-		buffers.Put(buffer)
-	}
-	return n, err
-}
-
-const bufferSize = 256 << 10
-
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-
-type source struct{ io.Reader }
-
-func (s source) Read(p []byte) (int, error) {
-	n, err := s.Reader.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = fmt.Errorf("%w: %w", errSource, err)
-	}
-	return n, err
 }

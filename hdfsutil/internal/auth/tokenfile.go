@@ -1,0 +1,86 @@
+package auth
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"muster/hdfsutil/internal/wire"
+)
+
+// parseTokenFile reads both of Hadoop's formats.
+func parseTokenFile(data []byte) ([]Token, error) {
+	data, ok := bytes.CutPrefix(data, []byte("HDTS"))
+	if !ok || len(data) == 0 {
+		return nil, errors.New("not a Hadoop token file")
+	}
+	var tokens []Token
+	switch format, body := data[0], data[1:]; format {
+	case 0: // Writable.
+		r := writableReader{data: body}
+		for n := r.number(); n > 0 && !r.broken; n-- {
+			_ = r.bytes() // The alias.
+			tokens = append(tokens, Token{Identifier: r.bytes(), Password: r.bytes(), kind: string(r.bytes()), service: string(r.bytes())})
+		}
+		ok = !r.broken
+	case 1: // A CredentialsProto.
+		var credentials wire.Message
+		credentials, _, ok = wire.Next(body)
+		for _, pair := range credentials.All(1) {
+			t := pair.Get(2)
+			tokens = append(tokens, Token{Identifier: t.Get(1), Password: t.Get(2), kind: t.Text(3), service: t.Text(4)})
+		}
+	default:
+		return nil, fmt.Errorf("unknown token file format %d", format)
+	}
+	if !ok {
+		return nil, errors.New("the token file is cut short")
+	}
+	return tokens, nil
+}
+
+// writableReader reads Hadoop's Writable encoding. Past the end of its data it
+// is broken, and returns zeros.
+type writableReader struct {
+	data   []byte
+	broken bool
+}
+
+func (r *writableReader) take(n int64) []byte {
+	if n < 0 || n > int64(len(r.data)) {
+		r.data, r.broken = nil, true
+		return []byte{0}
+	}
+	taken := r.data[:n]
+	r.data = r.data[n:]
+	return taken
+}
+
+// number reads a first byte that is either a small value, or the sign and the
+// count of the bytes that follow.
+func (r *writableReader) number() int64 {
+	first := int64(int8(r.take(1)[0]))
+	if first >= -112 {
+		return first
+	}
+	var value int64
+	for _, b := range r.take((-113-first)%8 + 1) {
+		value = value<<8 | int64(b)
+	}
+	if first < -120 {
+		return ^value
+	}
+	return value
+}
+
+func (r *writableReader) bytes() []byte { return r.take(r.number()) }
+
+// appendWritable adds a byte string behind its length.
+func appendWritable(data, value []byte) []byte {
+	if len(value) < 128 {
+		return append(append(data, byte(len(value))), value...)
+	}
+	length := bytes.TrimLeft(binary.BigEndian.AppendUint64(nil, uint64(len(value))), "\x00")
+	return append(append(append(data, byte(-112-len(length))), length...), value...)
+}

@@ -1,0 +1,177 @@
+package conf
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+const (
+	maxIncludeDepth = 8
+	maxFileSize     = 16 << 20
+)
+
+// property is one setting, in the long form or as attributes.
+type property struct {
+	Name      string `xml:"name"`
+	Value     string `xml:"value"`
+	Final     string `xml:"final"`
+	NameAttr  string `xml:"name,attr"`
+	ValueAttr string `xml:"value,attr"`
+	FinalAttr string `xml:"final,attr"`
+}
+
+// A parser reads one file into a Conf.
+type parser struct {
+	*xml.Decoder
+	conf  *Conf
+	file  string
+	depth int
+}
+
+func (c *Conf) readFile(file string, depth int) error {
+	f, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxFileSize {
+		return fmt.Errorf("%s is larger than %d MiB", file, maxFileSize>>20)
+	}
+	p := parser{xml.NewDecoder(bytes.NewReader(toUTF8(data))), c, file, depth}
+	p.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
+	p.Entity = map[string]string{}
+	if err := p.elements(true); !errors.Is(err, io.EOF) {
+		line, _ := p.InputPos()
+		if syntax := (*xml.SyntaxError)(nil); errors.As(err, &syntax) {
+			err = errors.New(syntax.Msg)
+		}
+		return fmt.Errorf("%s:%d: %v", file, line, err) //nolint:errorlint // A missing include is not a missing file.
+	}
+	return nil
+}
+
+// toUTF8 goes by the bytes, because an editor that changes a file's encoding
+// leaves its declaration as it was.
+func toUTF8(data []byte) []byte {
+	var order binary.ByteOrder
+	switch {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), bytes.HasPrefix(data, []byte("<\x00")):
+		order = binary.LittleEndian
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), bytes.HasPrefix(data, []byte("\x00<")):
+		order = binary.BigEndian
+	case utf8.Valid(data):
+		return data
+	default: // Latin-1.
+		runes := make([]rune, len(data))
+		for i, b := range data {
+			runes[i] = rune(b)
+		}
+		return []byte(string(runes))
+	}
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return []byte(string(utf16.Decode(units)))
+}
+
+// elements reads up to the end of the current element, or of the file.
+func (p parser) elements(top bool) error {
+	for {
+		token, err := p.Token()
+		if err != nil {
+			return err
+		}
+		switch token := token.(type) {
+		case xml.StartElement:
+			err = p.element(token, top)
+		case xml.EndElement:
+			return nil
+		case xml.Directive:
+			for _, m := range regexp.MustCompile(`<!ENTITY\s+(\S+)\s+["']([^"']*)["']`).FindAllSubmatch(token, -1) {
+				p.Entity[string(m[1])] = string(m[2])
+			}
+		case xml.CharData:
+			if text := strings.Trim(string(token), " \t\r\n\ufeff\x1a"); top && text != "" {
+				err = fmt.Errorf("the text %.40q stands outside <configuration>", text)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (p parser) element(start xml.StartElement, top bool) error {
+	switch name := start.Name.Local; {
+	case name == "configuration":
+		return p.elements(false)
+	case name == "property":
+		var prop property
+		if err := p.DecodeElement(&prop, &start); err != nil {
+			return err
+		}
+		either := func(a, b string) string { return strings.TrimSpace(cmp.Or(a, b)) }
+		p.conf.set(either(prop.Name, prop.NameAttr), either(prop.Value, prop.ValueAttr), either(prop.Final, prop.FinalAttr) == "true")
+		return nil
+	case name == "include":
+		return p.include(start)
+	case top:
+		return fmt.Errorf("expected <configuration>, found <%s>", name)
+	default:
+		return p.Skip()
+	}
+}
+
+// include reads an xi:include's file or, if that is missing, its xi:fallback.
+func (p parser) include(start xml.StartElement) error {
+	var href string
+	for _, attr := range start.Attr {
+		if attr.Name.Local == "href" {
+			href = strings.TrimSpace(attr.Value)
+		}
+	}
+	file := strings.TrimPrefix(href, "file:")
+	if href == "" || strings.Contains(file, "://") {
+		return fmt.Errorf("cannot include %q; href must name a local file", href)
+	}
+	if p.depth == maxIncludeDepth {
+		return fmt.Errorf("%s is included in a circle, or more than %d deep", href, maxIncludeDepth)
+	}
+	if !filepath.IsAbs(file) {
+		file = filepath.Join(filepath.Dir(p.file), file)
+	}
+	missing := p.conf.readFile(file, p.depth+1)
+	if missing == nil {
+		return p.Skip()
+	}
+	for errors.Is(missing, fs.ErrNotExist) {
+		token, err := p.Token()
+		if err != nil {
+			return err
+		}
+		if _, end := token.(xml.EndElement); end {
+			break
+		}
+		if child, ok := token.(xml.StartElement); ok && child.Name.Local == "fallback" {
+			return cmp.Or(p.elements(false), p.Skip())
+		}
+	}
+	return missing
+}

@@ -1,0 +1,189 @@
+package native
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"muster/hdfsutil/internal/backend"
+	"muster/hdfsutil/internal/failover"
+	"muster/hdfsutil/internal/wire"
+)
+
+// The field numbers here are those of Hadoop's ClientNamenodeProtocol.proto
+// and hdfs.proto.
+
+func unsupported(what string) error {
+	return fmt.Errorf("%w: hdfs:// in muster cannot serve %s; use webhdfs:// or swebhdfs:// with the NameNode's web port and the same credentials",
+		errors.ErrUnsupported, what)
+}
+
+var errEncrypted = unsupported("an encryption zone")
+
+// statusEncryption is the field of a file's status that would send the library
+// to the key server, with no credentials and no deadline.
+const statusEncryption = 15
+
+// call makes one of the library's calls, mended where it needs that.
+func (s *session) call(method string, request wire.Message) (wire.Message, error) {
+	if err := s.alive.Err(); err != nil {
+		return nil, err
+	}
+	send := func(request wire.Message) (wire.Message, error) { return s.fs.nameNode.Call(s.ctx, method, request) }
+	switch method {
+	case "getServerDefaults", "getDataEncryptionKey":
+		return s.fs.answers.get(method, func() (wire.Message, error) { return send(request) })
+	case "updateBlockForPipeline": // Made after every block, to no purpose, and an edit for the NameNode.
+		return nil, nil
+	case "create":
+		return s.create(request, send)
+	case "addBlock":
+		return s.addBlock(request, send)
+	case "complete":
+		return s.complete(request, send)
+	}
+	reply, err := send(request)
+	if err != nil {
+		return nil, err
+	}
+	switch method {
+	case "getFileInfo":
+		if status := reply.Get(1); status.Get(statusEncryption) != nil {
+			return wire.Message{}.AddBytes(1, status.Without(statusEncryption)), nil
+		}
+	case "append":
+		const statusLength = 3
+		s.pipeline, s.length = reply.Get(1).All(blockLocations), int64(reply.Get(2).Int(statusLength))
+		if reply.Get(2).Get(statusEncryption) != nil {
+			return nil, errEncrypted
+		}
+	case "getBlockLocations":
+		return s.located(reply.Get(1))
+	}
+	return reply, nil
+}
+
+type sender func(wire.Message) (wire.Message, error)
+
+// create asks for plain replicas even in an erasure-coded directory: the library
+// cannot write stripes, and HDFS cannot append to them.
+func (s *session) create(request wire.Message, send sender) (wire.Message, error) {
+	const flags, cryptoVersions, unmasked = 4, 8, 9
+	const create, overwrite, replicate = 0x01, 0x02, 0x80
+	request = request.Without(cryptoVersions).AddInt(flags, create|replicate|overwrite*flag(s.overwrite))
+	reply, err := send(request.AddBytes(unmasked, permission(0o666)))
+	if backend.IsException(err, "UnknownCryptoProtocolVersionException") {
+		return nil, errEncrypted
+	}
+	return reply, err
+}
+
+const blockLocations = 3
+
+// addBlock steers clear of DataNodes that failed. The NameNode itself goes on
+// offering a dead one for ten minutes.
+func (s *session) addBlock(request wire.Message, send sender) (reply wire.Message, err error) {
+	const excludeNodes = 4
+	err = s.untilReplicated(func() (bool, error) {
+		avoiding, suspects := request, s.fs.suspects.current()
+		for _, node := range suspects {
+			avoiding = avoiding.AddBytes(excludeNodes, node)
+		}
+		reply, err = send(avoiding)
+		if len(suspects) > 0 && backend.IsException(err, "IOException") && strings.Contains(err.Error(), "could only be") {
+			s.fs.suspects.pardon()
+			return false, nil
+		}
+		if backend.IsException(err, "NotReplicatedYetException") {
+			return false, nil
+		}
+		return true, err
+	})
+	s.pipeline = reply.Get(1).All(blockLocations)
+	return reply, err
+}
+
+func (s *session) complete(request wire.Message, send sender) (reply wire.Message, err error) {
+	err = s.untilReplicated(func() (bool, error) {
+		reply, err = send(request)
+		return reply.Int(1) != 0, err
+	})
+	return reply, err
+}
+
+// untilReplicated repeats a call that must wait for the DataNodes' reports.
+func (s *session) untilReplicated(try func() (bool, error)) error {
+	for pause := 4 * time.Millisecond; pause < backend.Silence/2; pause *= 2 {
+		if done, err := try(); done || err != nil {
+			return err
+		}
+		if err := backend.Sleep(s.ctx, pause); err != nil {
+			return err
+		}
+	}
+	return errors.New("the DataNodes have not reported the last block to the NameNode")
+}
+
+// located passes a growing file off as a closed one. Every append here tells
+// the NameNode the new length, so there is no need to ask a DataNode for it.
+func (s *session) located(blocks wire.Message) (wire.Message, error) {
+	const length, growing, encryption, erasureCoding = 1, 3, 6, 7
+	switch {
+	case blocks.Get(encryption) != nil:
+		return nil, errEncrypted
+	case blocks.Get(erasureCoding) != nil:
+		return nil, unsupported("an erasure-coded file")
+	case blocks == nil:
+		return nil, nil
+	}
+	if s.length = int64(blocks.Int(length)); blocks.Int(growing) != 0 {
+		s.length = -1
+	}
+	return wire.Message{}.AddBytes(1, blocks.AddInt(growing, 0)), nil
+}
+
+// renewLease is called by the library every second, open file or not. A lease
+// lasts a minute at least, and is needed only while a block is being written.
+func (s *session) renewLease(request wire.Message) {
+	if time.Since(s.renewed) > 25*time.Second && s.wrote.Swap(false) {
+		s.renewed = time.Now()
+		ctx, cancel := context.WithTimeout(s.alive, failover.TryTimeout)
+		defer cancel()
+		_, _ = s.fs.nameNode.Call(ctx, "renewLease", request) // A lost lease fails the next write.
+	}
+}
+
+// answers remembers what every session would ask again.
+type answers struct {
+	mu      sync.Mutex
+	replies map[string]wire.Message
+	since   time.Time
+}
+
+func (a *answers) get(method string, ask func() (wire.Message, error)) (wire.Message, error) {
+	a.mu.Lock()
+	if time.Since(a.since) > 10*time.Minute { // Well within the life of an encryption key.
+		a.replies, a.since = map[string]wire.Message{}, time.Now()
+	}
+	reply, known := a.replies[method]
+	a.mu.Unlock()
+	if known {
+		return reply, nil
+	}
+	reply, err := ask()
+	if err == nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.replies[method] = reply
+	}
+	return reply, err
+}
+
+func (a *answers) forget() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.since = time.Time{}
+}

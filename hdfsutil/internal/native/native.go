@@ -1,0 +1,146 @@
+// Package native is the store on HDFS's own protocols. The HDFS library moves
+// the data to and from DataNodes; its calls to the NameNode pass through a
+// session, which sends them by package rpc and mends them on the way.
+package native
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"math"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/colinmarc/hdfs/v2"
+
+	"muster/hdfsutil/internal/auth"
+	"muster/hdfsutil/internal/backend"
+	"muster/hdfsutil/internal/conf"
+	"muster/hdfsutil/internal/failover"
+	"muster/hdfsutil/internal/rpc"
+	"muster/hdfsutil/internal/wire"
+)
+
+// FS implements backend.FS.
+type FS struct {
+	nameNode    *rpc.Client
+	options     hdfs.ClientOptions
+	umask       fs.FileMode
+	replication int64 // Zero for the server's default, like blockSize.
+	blockSize   int64
+	suspects    suspects
+	answers     answers
+}
+
+// New returns a file system that connects when it is first used.
+func New(c *conf.Conf, ring *failover.Ring, login *auth.Login) (*FS, error) {
+	f := &FS{
+		nameNode: rpc.New(ring, login, c.Get("dfs.namenode.kerberos.principal.pattern")),
+		options: hdfs.ClientOptions{
+			Addresses:                          []string{"session:0"},
+			User:                               login.ShortName(),
+			UseDatanodeHostname:                c.Is("dfs.client.use.datanode.hostname", "true"),
+			SkipSaslForPrivilegedDatanodePorts: !c.Is("dfs.encrypt.data.transfer", "true"),
+		},
+	}
+	// The library takes the least protection that is acceptable. The three
+	// levels' names happen to sort by strength.
+	if levels := c.List("dfs.data.transfer.protection"); len(levels) > 0 && (login.Kerberos != nil || login.Tokens != nil) {
+		f.options.DataTransferProtection = strings.ToLower(slices.Min(levels))
+	}
+	var errs [3]error
+	f.umask, errs[0] = c.Umask()
+	f.replication, errs[1] = c.Number("dfs.replication")
+	f.blockSize, errs[2] = c.Number("dfs.blocksize")
+	return f, errors.Join(errs[:]...)
+}
+
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+// about starts a request; in each of them the path is the first field.
+func about(path string) wire.Message { return wire.Message{}.AddString(1, path) }
+
+func permission(mode fs.FileMode) wire.Message { return wire.Message{}.AddInt(1, uint64(mode)) }
+
+func flag(set bool) uint64 {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+// MkdirAll implements backend.FS.
+func (f *FS) MkdirAll(ctx context.Context, path string) error {
+	const masked, createParent, unmasked = 2, 3, 4 // A default ACL overrides the umask.
+	_, err := f.nameNode.Call(ctx, "mkdirs",
+		about(path).AddBytes(masked, permission(0o777&^f.umask)).AddInt(createParent, 1).AddBytes(unmasked, permission(0o777)))
+	return pathError("mkdir", path, err)
+}
+
+// Rename implements backend.FS.
+func (f *FS) Rename(ctx context.Context, from, to string, replace bool) error {
+	_, err := f.nameNode.Call(ctx, "rename2", about(from).AddString(2, to).AddInt(3, flag(replace)))
+	return pathError("rename to", to, err)
+}
+
+// SetModTime implements backend.FS.
+func (f *FS) SetModTime(ctx context.Context, path string, t time.Time) error {
+	const unchanged = math.MaxUint64
+	_, err := f.nameNode.Call(ctx, "setTimes", about(path).AddInt(2, uint64(t.UnixMilli())).AddInt(3, unchanged))
+	return pathError("set the time of", path, err)
+}
+
+// Remove implements backend.FS.
+func (f *FS) Remove(ctx context.Context, path string, recursive bool) error {
+	_, err := f.nameNode.Call(ctx, "delete", about(path).AddInt(2, flag(recursive)))
+	return pathError("remove", path, err)
+}
+
+// Stat implements backend.FS.
+func (f *FS) Stat(ctx context.Context, path string) (info fs.FileInfo, err error) {
+	err = f.once(ctx, func(client *hdfs.Client) error {
+		info, err = client.Stat(path)
+		return err
+	})
+	return info, pathError("stat", path, err)
+}
+
+// List implements backend.FS.
+func (f *FS) List(ctx context.Context, path string) (infos []fs.FileInfo, err error) {
+	err = f.once(ctx, func(client *hdfs.Client) error {
+		dir, err := client.Open(path)
+		if err != nil {
+			return err
+		}
+		if !dir.Stat().IsDir() {
+			return syscall.ENOTDIR
+		}
+		infos, err = dir.Readdir(0)
+		return err
+	})
+	return infos, pathError("list", path, err)
+}
+
+func (f *FS) once(ctx context.Context, use func(*hdfs.Client) error) error {
+	s, err := f.newSession()
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	return s.do(ctx, func() error { return use(s.client) })
+}
+
+// Close implements backend.FS.
+func (f *FS) Close() error {
+	f.nameNode.Close()
+	return nil
+}
+
+var _ backend.FS = (*FS)(nil)

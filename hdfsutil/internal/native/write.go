@@ -1,0 +1,151 @@
+package native
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"time"
+
+	"github.com/colinmarc/hdfs/v2"
+
+	"muster/hdfsutil/internal/backend"
+)
+
+// A writer is an open file. It implements backend.Appender.
+type writer struct {
+	*session
+	path string
+	file *hdfs.FileWriter
+	size int64
+}
+
+// Create implements backend.FS. If r can seek, a write that a DataNode fails
+// starts again on others.
+func (f *FS) Create(ctx context.Context, path string, r io.Reader) error {
+	const tries = 3
+	rewind := backend.Rewinder(r)
+	for try := 1; ; try++ {
+		w, err := f.create(ctx, path, try > 1)
+		if err != nil {
+			if backend.HeldByAnother(err) {
+				err = fs.ErrExist
+			}
+			return pathError("create", path, err)
+		}
+		err = w.do(ctx, func() error {
+			if _, err := backend.Copy(w.file, r); err != nil {
+				return err
+			}
+			return w.file.Close()
+		})
+		atDataNode := w.failure == nil && ctx.Err() == nil && !backend.IsSourceError(err)
+		w.Abandon()
+		if err == nil || !atDataNode || try == tries || !rewind() {
+			return pathError("write", path, err)
+		}
+	}
+}
+
+func (f *FS) create(ctx context.Context, name string, overwrite bool) (*writer, error) {
+	return f.openWriter(ctx, name, func(w *writer) error {
+		w.overwrite = overwrite
+		defaults, err := w.client.ServerDefaults()
+		if err != nil {
+			return err
+		}
+		replication, blockSize := cmp.Or(int(f.replication), defaults.Replication), cmp.Or(f.blockSize, defaults.BlockSize)
+		// Parents that the NameNode made by itself would ignore the umask.
+		for madeParents := false; ; madeParents = true {
+			w.file, err = w.client.CreateFile(name, replication, blockSize, 0o666&^f.umask)
+			if madeParents || !errors.Is(w.failure, fs.ErrNotExist) {
+				return err
+			}
+			if w.failure = errors.Unwrap(f.MkdirAll(ctx, path.Dir(name))); w.failure != nil {
+				return err
+			}
+		}
+	})
+}
+
+func (f *FS) openWriter(ctx context.Context, path string, open func(*writer) error) (*writer, error) {
+	s, err := f.newSession()
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{session: s, path: path}
+	if err := s.do(ctx, func() error { return open(w) }); err != nil {
+		w.Abandon()
+		return nil, err
+	}
+	return w, nil
+}
+
+// Append implements backend.FS.
+func (f *FS) Append(ctx context.Context, path string) (backend.Appender, error) {
+	w, err := f.reopen(ctx, path)
+	if errors.Is(err, fs.ErrNotExist) {
+		w, err = f.create(ctx, path, false)
+	}
+	if backend.HeldByAnother(err) {
+		if err = f.recoverLease(ctx, path); err == nil {
+			w, err = f.reopen(ctx, path)
+		}
+	}
+	if err != nil {
+		return nil, pathError("append to", path, err)
+	}
+	return w, nil
+}
+
+func (f *FS) reopen(ctx context.Context, path string) (*writer, error) {
+	return f.openWriter(ctx, path, func(w *writer) (err error) {
+		w.file, err = w.client.Append(path)
+		w.size = w.length
+		return err
+	})
+}
+
+// recoverLease has the NameNode close a file that its writer left open. The
+// DataNodes then agree on its length, and a dead one loses its replica.
+func (f *FS) recoverLease(ctx context.Context, path string) error {
+	// Asking again would start the recovery over, so only the first call does.
+	closed, err := f.nameNode.Call(ctx, "recoverLease", about(path).AddString(2, "muster"))
+	start := time.Now()
+	for pause := 100 * time.Millisecond; err == nil && closed.Int(1) == 0; pause = min(2*pause, time.Second) {
+		if time.Since(start) > backend.Silence {
+			return errors.New("the DataNodes that hold its last block have not recovered it yet")
+		}
+		if err = backend.Sleep(ctx, pause); err == nil {
+			closed, err = f.nameNode.Call(ctx, "isFileClosed", about(path))
+		}
+	}
+	return err
+}
+
+func (w *writer) Size() int64 { return w.size }
+
+func (w *writer) Append(ctx context.Context, r io.Reader) error {
+	return pathError("append to", w.path, w.do(ctx, func() error {
+		n, err := backend.Copy(w.file, r)
+		if w.size += n; err != nil || n == 0 {
+			return err
+		}
+		return w.file.Hsync() // The only flush that also updates the listed length.
+	}))
+}
+
+func (w *writer) Close(ctx context.Context) error {
+	defer w.Abandon()
+	return pathError("close", w.path, w.do(ctx, w.file.Close))
+}
+
+func (w *writer) Abandon() {
+	w.cut()
+	if w.file != nil {
+		_ = w.file.Close() // Reaches no server now, but ends the library's goroutines.
+	}
+	w.close()
+}

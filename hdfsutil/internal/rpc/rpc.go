@@ -1,0 +1,185 @@
+// Package rpc carries calls to the active NameNode. It does what the HDFS
+// library's own connection does not: contexts and deadlines, failover that
+// repeats a call safely, and logins by delegation token.
+package rpc
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"muster/hdfsutil/internal/auth"
+	"muster/hdfsutil/internal/backend"
+	"muster/hdfsutil/internal/failover"
+	"muster/hdfsutil/internal/wire"
+)
+
+const (
+	protocolName = "org.apache.hadoop.hdfs.protocol.ClientProtocol"
+	maxIdle      = 8
+	idleTime     = 15 * time.Second
+)
+
+// A Client is a pool of connections to one file system's NameNodes.
+type Client struct {
+	ring  *failover.Ring
+	login *auth.Login
+	// principals is a glob of the Kerberos names that a NameNode may go by.
+	principals string
+	id         [16]byte
+	calls      atomic.Int32
+
+	mu     sync.Mutex
+	idle   []*conn
+	closed bool
+}
+
+// New returns a client that connects when it is first called.
+func New(ring *failover.Ring, login *auth.Login, principals string) *Client {
+	c := &Client{ring: ring, login: login, principals: principals}
+	_, _ = rand.Read(c.id[:])
+	return c
+}
+
+// Call makes one call of ClientProtocol. A refusal is a *backend.Exception.
+// Every try has the same call id, by which a NameNode, or the one that took
+// over from it, knows a change that has been made already.
+func (c *Client) Call(ctx context.Context, method string, request wire.Message) (reply wire.Message, err error) {
+	id := c.calls.Add(1) & (1<<31 - 1)
+	name := wire.Message{}.AddString(1, method).AddString(2, protocolName).AddInt(3, 1)
+	tries := 0
+	err = c.ring.Do(ctx, func(address string) error {
+		ctx, cancel := context.WithTimeout(ctx, failover.TryTimeout)
+		defer cancel()
+		for {
+			conn, reused, err := c.take(ctx, address)
+			if err != nil {
+				return err
+			}
+			header := c.header(id).AddInt(5, protowire.EncodeZigZag(int64(tries)))
+			tries++
+			stop := context.AfterFunc(ctx, conn.interrupt)
+			reply, err = conn.exchange(id, header, name, request)
+			if stop() && !conn.broken {
+				c.keep(conn)
+				return err
+			}
+			_ = conn.Close()
+			if err == nil || !reused || ctx.Err() != nil { // The server drops idle connections.
+				return c.explain(err)
+			}
+		}
+	})
+	return reply, err
+}
+
+// header is an RpcRequestHeaderProto.
+func (c *Client) header(callID int32) wire.Message {
+	const protobufKind = 2
+	return wire.Message{}.AddInt(1, protobufKind).AddInt(2, 0).AddInt(3, protowire.EncodeZigZag(int64(callID))).AddBytes(4, c.id[:])
+}
+
+// explain turns the refusal of a whole connection into advice.
+func (c *Client) explain(err error) error {
+	var e *backend.Exception
+	if errors.As(err, &e) && (errors.Is(e, backend.ErrLogin) || errors.Is(e, fs.ErrPermission)) {
+		return c.login.Refused(e.Message)
+	}
+	return err
+}
+
+func (c *Client) take(ctx context.Context, address string) (_ *conn, reused bool, err error) {
+	c.mu.Lock()
+	closed := c.closed
+	for i, conn := range slices.Backward(c.idle) {
+		if conn.address == address && conn.expiry.Stop() {
+			c.idle = slices.Delete(c.idle, i, i+1)
+			c.mu.Unlock()
+			return conn, true, nil
+		}
+	}
+	c.mu.Unlock()
+	if closed {
+		return nil, false, errors.Join(fs.ErrClosed, fs.ErrInvalid)
+	}
+	conn, err := c.connect(ctx, address)
+	if c.login.Kerberos != nil && errors.As(err, new(*backend.Exception)) && backend.Permanent(err) {
+		c.login.Kerberos.Forget() // The ticket may have ended early, or its key was changed.
+		conn, err = c.connect(ctx, address)
+	}
+	return conn, false, c.explain(err)
+}
+
+func (c *Client) keep(kept *conn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || len(c.idle) == maxIdle {
+		_ = kept.Close()
+		return
+	}
+	c.idle = append(c.idle, kept)
+	kept.expiry = time.AfterFunc(idleTime, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.idle = slices.DeleteFunc(c.idle, func(other *conn) bool { return other == kept })
+		_ = kept.Close()
+	})
+}
+
+// Close drops the connections.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, conn := range c.idle {
+		conn.expiry.Stop()
+		_ = conn.Close()
+	}
+	c.idle, c.closed = nil, true
+}
+
+func (c *Client) connect(ctx context.Context, address string) (*conn, error) {
+	const version, noAuth, saslAuth, contextCallID = 9, 0, 0xdf, -3
+	socket, err := backend.Dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	conn := &conn{Conn: socket, address: address}
+	stop := context.AfterFunc(ctx, conn.interrupt)
+	hello, secure := []byte{'h', 'r', 'p', 'c', version, 0, noAuth}, c.login.Kerberos != nil || c.login.Tokens != nil
+	if secure {
+		hello[len(hello)-1] = saslAuth
+	}
+	if _, err = conn.Write(hello); err == nil && secure {
+		secure, err = c.authenticate(ctx, conn)
+	}
+	if err == nil {
+		who := wire.Message{}.AddString(3, protocolName)
+		if !secure {
+			who = who.AddBytes(2, wire.Message{}.AddString(1, c.login.ShortName()))
+		}
+		_, err = conn.Write(Frame(c.header(contextCallID), who))
+	}
+	if !stop() && err == nil {
+		err = net.ErrClosed
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Frame makes one packet of Hadoop's RPC.
+func Frame(messages ...wire.Message) []byte {
+	body := wire.Join(messages...)
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
+}

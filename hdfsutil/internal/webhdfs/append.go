@@ -1,0 +1,87 @@
+package webhdfs
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"strings"
+	"time"
+
+	"muster/hdfsutil/internal/backend"
+)
+
+// Append implements backend.FS. A DataNode may still be at work on an append
+// that seemed to fail, so the size counts only once an empty append has gone
+// through, or the file is going to be replaced.
+func (f *FS) Append(ctx context.Context, path string) (backend.Appender, error) {
+	a := &appender{fs: f, path: path}
+	err := a.Append(ctx, strings.NewReader(""))
+	if backend.HeldByAnother(err) {
+		if err = backend.Sleep(ctx, time.Second); err == nil {
+			err = a.Append(ctx, strings.NewReader(""))
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return a, f.Create(ctx, path, strings.NewReader(""))
+	}
+	if a.stuck = backend.HeldByAnother(err); err != nil && !a.stuck {
+		return nil, err
+	}
+	info, err := f.Stat(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	a.size = info.Size()
+	return a, nil
+}
+
+// An appender holds nothing open: each append is a request of its own.
+type appender struct {
+	fs   *FS
+	path string
+	size int64
+	// stuck says that a failed append left the file's lease behind. WebHDFS has
+	// no way to break one, but it can put a longer copy in the file's place.
+	stuck bool
+}
+
+func (a *appender) Size() int64 { return a.size }
+
+func (a *appender) Append(ctx context.Context, r io.Reader) (err error) {
+	const all = 1 << 62
+	counted := &io.LimitedReader{R: r, N: all}
+	if a.stuck {
+		err = a.replace(ctx, counted)
+	} else {
+		err = pathError("append to", a.path, a.fs.write(ctx, http.MethodPost, "APPEND", a.path, nil, counted))
+	}
+	a.size += all - counted.N
+	a.stuck = false
+	return err
+}
+
+func (a *appender) replace(ctx context.Context, more io.Reader) error {
+	old, err := a.fs.Open(ctx, a.path, 0)
+	if err != nil {
+		return err
+	}
+	defer old.Close()
+	return a.fs.stager.Put(ctx, a.path, io.MultiReader(&exactly{io.LimitedReader{R: old, N: a.size}}, more))
+}
+
+// exactly is a LimitedReader for which an early end is an error.
+type exactly struct{ io.LimitedReader }
+
+func (e *exactly) Read(p []byte) (int, error) {
+	n, err := e.LimitedReader.Read(p)
+	if errors.Is(err, io.EOF) && e.N > 0 {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
+}
+
+func (*appender) Close(context.Context) error { return nil }
+
+func (*appender) Abandon() {}

@@ -1,0 +1,123 @@
+package webhdfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"path"
+	"strconv"
+	"sync"
+
+	"muster/hdfsutil/internal/backend"
+)
+
+var errGateway = fmt.Errorf("%w: the server named no DataNode; give a NameNode's address, not a gateway's", errors.ErrUnsupported)
+
+// transfer is an operation in two steps: the NameNode names a DataNode, which
+// takes or gives the data. It picks at random, so a dead one is worth more tries.
+func (f *FS) transfer(ctx context.Context, method, op, path string, query url.Values, data io.Reader) (io.ReadCloser, error) {
+	const tries = 8
+	for try := 1; ; try++ {
+		a, err := f.ask(ctx, method, op, path, query)
+		if err != nil {
+			return nil, err
+		}
+		if a.location == "" {
+			return nil, errGateway
+		}
+		body, err := f.atDataNode(ctx, method, a.location, data)
+		if dial := (*net.OpError)(nil); !errors.As(err, &dial) || dial.Op != "dial" || dial.Timeout() || try == tries {
+			return body, err
+		}
+	}
+}
+
+func (f *FS) atDataNode(ctx context.Context, method, location string, data io.Reader) (io.ReadCloser, error) {
+	lent := &loan{r: backend.Source(data)}
+	if data != nil {
+		data = lent
+	}
+	response, err := f.send(ctx, method, location, "", data)
+	if failure := lent.end(); failure != nil {
+		if err == nil {
+			_ = response.Body.Close()
+		}
+		return nil, failure
+	}
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// A loan is a reader that can be taken back: net/http may go on reading a
+// request's body after it has returned the response. A failure to read ends the
+// body in good order, so that the DataNode is done with the file by the reply.
+type loan struct {
+	mu      sync.Mutex
+	r       io.Reader
+	failure error
+}
+
+func (l *loan) Read(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.r == nil {
+		return 0, fs.ErrClosed
+	}
+	n, err := l.r.Read(p)
+	if backend.IsSourceError(err) {
+		l.failure, err = err, io.EOF
+	}
+	return n, err
+}
+
+func (l *loan) end() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.r = nil
+	return l.failure
+}
+
+func (f *FS) write(ctx context.Context, method, op, path string, query url.Values, data io.Reader) error {
+	body, err := f.transfer(ctx, method, op, path, query, data)
+	if err != nil {
+		return err
+	}
+	return body.Close()
+}
+
+// Create implements backend.FS. It asks for plain replicas even in an
+// erasure-coded directory, because HDFS cannot append to stripes.
+func (f *FS) Create(ctx context.Context, name string, r io.Reader) error {
+	// Parents that the NameNode made by itself would ignore the umask.
+	if parent := path.Dir(name); f.lastParent.Load() != parent {
+		if err := f.MkdirAll(ctx, parent); err != nil {
+			return err
+		}
+		f.lastParent.Store(parent)
+	}
+	query := f.permission(0o666)
+	query.Set("createflag", "create,should_replicate")
+	err := f.write(ctx, http.MethodPut, "CREATE", name, query, r)
+	if backend.HeldByAnother(err) {
+		err = fs.ErrExist
+	}
+	return pathError("write", name, err)
+}
+
+// Open implements backend.FS.
+func (f *FS) Open(ctx context.Context, path string, offset int64) (io.ReadCloser, error) {
+	if offset > 0 { // The server refuses an offset at the end.
+		if info, err := f.Stat(ctx, path); err != nil || offset >= info.Size() {
+			return http.NoBody, err
+		}
+	}
+	body, err := f.transfer(ctx, http.MethodGet, "OPEN", path, url.Values{"offset": {strconv.FormatInt(offset, 10)}}, nil)
+	return body, pathError("open", path, err)
+}

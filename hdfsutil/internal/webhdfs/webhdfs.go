@@ -1,0 +1,165 @@
+// Package webhdfs is the store on HDFS's HTTP interface. Hadoop's own client
+// does the work on the server's side, so it serves where package native cannot.
+package webhdfs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"path"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"muster/hdfsutil/internal/auth"
+	"muster/hdfsutil/internal/backend"
+	"muster/hdfsutil/internal/conf"
+	"muster/hdfsutil/internal/failover"
+)
+
+// FS implements backend.FS.
+type FS struct {
+	scheme     string
+	ring       *failover.Ring
+	login      *auth.Login
+	umask      fs.FileMode
+	http       *http.Client
+	stager     backend.Stager
+	lastParent atomic.Value
+}
+
+// New returns a file system that connects when it is first used.
+func New(c *conf.Conf, ring *failover.Ring, login *auth.Login, secure bool) (*FS, error) {
+	umask, err := c.Umask()
+	if err != nil {
+		return nil, err
+	}
+	jar, err := cookiejar.New(nil)
+	if err != nil {
+		return nil, err
+	}
+	f := &FS{scheme: "http", ring: ring, login: login, umask: umask, http: &http.Client{
+		Jar:           jar,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+				conn, err := backend.Dial(ctx, address)
+				if err != nil {
+					return nil, err
+				}
+				return backend.Watched(conn), nil
+			},
+			MaxIdleConnsPerHost: 8,
+			IdleConnTimeout:     backend.Silence / 2,
+			DisableCompression:  true,
+		},
+	}}
+	f.stager.FS = f
+	if secure {
+		f.scheme = "https"
+	}
+	return f, nil
+}
+
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+func (f *FS) permission(mode fs.FileMode) url.Values {
+	return url.Values{"permission": {fmt.Sprintf("%o", mode&^f.umask)}, "unmaskedpermission": {fmt.Sprintf("%o", mode)}}
+}
+
+// MkdirAll implements backend.FS.
+func (f *FS) MkdirAll(ctx context.Context, path string) error {
+	_, err := f.ask(ctx, http.MethodPut, "MKDIRS", path, f.permission(0o777))
+	return pathError("mkdir", path, err)
+}
+
+// Rename implements backend.FS. Only a rename with options says why it failed.
+func (f *FS) Rename(ctx context.Context, from, to string, replace bool) error {
+	option := "NONE"
+	if replace {
+		option = "OVERWRITE"
+	}
+	_, err := f.ask(ctx, http.MethodPut, "RENAME", from, url.Values{"destination": {to}, "renameoptions": {option}})
+	return pathError("rename to", to, err)
+}
+
+// SetModTime implements backend.FS.
+func (f *FS) SetModTime(ctx context.Context, path string, t time.Time) error {
+	_, err := f.ask(ctx, http.MethodPut, "SETTIMES", path, url.Values{"modificationtime": {strconv.FormatInt(t.UnixMilli(), 10)}})
+	return pathError("set the time of", path, err)
+}
+
+// Remove implements backend.FS.
+func (f *FS) Remove(ctx context.Context, path string, recursive bool) error {
+	_, err := f.ask(ctx, http.MethodDelete, "DELETE", path, url.Values{"recursive": {strconv.FormatBool(recursive)}})
+	return pathError("remove", path, err)
+}
+
+func (f *FS) get(ctx context.Context, op, path string, reply any) error {
+	a, err := f.ask(ctx, http.MethodGet, op, path, nil)
+	if err == nil && json.Unmarshal(a.body, reply) != nil {
+		return fmt.Errorf("%w: the server's answer is not WebHDFS", errors.ErrUnsupported)
+	}
+	return err
+}
+
+// Stat implements backend.FS.
+func (f *FS) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
+	var reply struct{ FileStatus status }
+	if err := f.get(ctx, "GETFILESTATUS", name, &reply); err != nil {
+		return nil, pathError("stat", name, err)
+	}
+	reply.FileStatus.PathSuffix = path.Base(name)
+	return reply.FileStatus, nil
+}
+
+// List implements backend.FS.
+func (f *FS) List(ctx context.Context, path string) ([]fs.FileInfo, error) {
+	var reply struct{ FileStatuses struct{ FileStatus []status } }
+	if err := f.get(ctx, "LISTSTATUS", path, &reply); err != nil {
+		return nil, pathError("list", path, err)
+	}
+	var infos []fs.FileInfo
+	for _, s := range reply.FileStatuses.FileStatus {
+		if s.PathSuffix == "" { // A file lists as itself.
+			return nil, pathError("list", path, syscall.ENOTDIR)
+		}
+		infos = append(infos, s)
+	}
+	return infos, nil
+}
+
+// Close implements backend.FS.
+func (f *FS) Close() error {
+	f.http.CloseIdleConnections()
+	return nil
+}
+
+// status is WebHDFS's FileStatus as an fs.FileInfo.
+type status struct {
+	PathSuffix, Type, Permission string
+	Length, ModificationTime     int64
+}
+
+func (s status) Name() string       { return s.PathSuffix }
+func (s status) Size() int64        { return s.Length }
+func (s status) ModTime() time.Time { return time.UnixMilli(s.ModificationTime) }
+func (s status) IsDir() bool        { return s.Type == "DIRECTORY" }
+func (s status) Sys() any           { return nil }
+
+func (s status) Mode() fs.FileMode {
+	bits, _ := strconv.ParseUint(s.Permission, 8, 32)
+	return fs.FileMode(bits).Perm() | map[string]fs.FileMode{"DIRECTORY": fs.ModeDir, "SYMLINK": fs.ModeSymlink}[s.Type]
+}

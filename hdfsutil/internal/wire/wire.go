@@ -1,0 +1,101 @@
+// Package wire reads and builds the few protobuf messages that muster handles
+// itself. The HDFS library keeps its generated types private.
+package wire
+
+import (
+	"iter"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// A Message is encoded protobuf. Reading stops at the first damaged field. A
+// scalar that is added again replaces the earlier one, and a message merges.
+type Message []byte
+
+// AddInt returns m with a varint field added.
+func (m Message) AddInt(field protowire.Number, value uint64) Message {
+	return protowire.AppendVarint(protowire.AppendTag(m[:len(m):len(m)], field, protowire.VarintType), value)
+}
+
+// AddBytes returns m with a bytes or message field added.
+func (m Message) AddBytes(field protowire.Number, value []byte) Message {
+	return protowire.AppendBytes(protowire.AppendTag(m[:len(m):len(m)], field, protowire.BytesType), value)
+}
+
+// AddString returns m with a string field added.
+func (m Message) AddString(field protowire.Number, value string) Message {
+	return m.AddBytes(field, []byte(value))
+}
+
+// fields yields each field's number and whole encoding.
+func (m Message) fields() iter.Seq2[protowire.Number, []byte] {
+	return func(yield func(protowire.Number, []byte) bool) {
+		for rest := m; len(rest) > 0; {
+			number, _, size := protowire.ConsumeField(rest)
+			if size < 0 || !yield(number, rest[:size]) {
+				return
+			}
+			rest = rest[size:]
+		}
+	}
+}
+
+// Without returns m with a field left out.
+func (m Message) Without(field protowire.Number) Message {
+	var kept Message
+	for number, encoded := range m.fields() {
+		if number != field {
+			kept = append(kept, encoded...)
+		}
+	}
+	return kept
+}
+
+// Int returns a varint field, or 0.
+func (m Message) Int(field protowire.Number) (value uint64) {
+	for number, encoded := range m.fields() {
+		if _, kind, n := protowire.ConsumeTag(encoded); number == field && kind == protowire.VarintType {
+			value, _ = protowire.ConsumeVarint(encoded[n:])
+		}
+	}
+	return value
+}
+
+// All returns the values of a repeated bytes or message field.
+func (m Message) All(field protowire.Number) (values []Message) {
+	for number, encoded := range m.fields() {
+		if _, kind, n := protowire.ConsumeTag(encoded); number == field && kind == protowire.BytesType {
+			value, _ := protowire.ConsumeBytes(encoded[n:])
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// Get returns a bytes or message field, or nil.
+func (m Message) Get(field protowire.Number) Message {
+	if values := m.All(field); len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return nil
+}
+
+// Text returns a string field, or "".
+func (m Message) Text(field protowire.Number) string { return string(m.Get(field)) }
+
+// Join puts messages one after another, each behind its length.
+func Join(messages ...Message) (joined []byte) {
+	for _, m := range messages {
+		joined = protowire.AppendBytes(joined, m)
+	}
+	return joined
+}
+
+// Next takes the first message off what Join made.
+func Next(joined []byte) (m Message, rest []byte, ok bool) {
+	m, n := protowire.ConsumeBytes(joined)
+	if n < 0 {
+		return nil, nil, false
+	}
+	return m, joined[n:], true
+}

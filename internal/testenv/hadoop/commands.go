@@ -1,0 +1,92 @@
+package hadoop
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// Paths here are absolute paths in HDFS. The cluster's URI may stand before them.
+
+// ReadFile returns a file as Hadoop's Java client reads it.
+func (c *Cluster) ReadFile(t testing.TB, path string) string {
+	t.Helper()
+	content, err := c.TryReadFile(t, path)
+	check(t, err)
+	return content
+}
+
+// TryReadFile is ReadFile for a file that may not be there yet.
+func (c *Cluster) TryReadFile(t testing.TB, path string) (string, error) {
+	t.Helper()
+	local := filepath.Join(t.TempDir(), "file")
+	if _, err := c.try("get", c.path(path), local); err != nil {
+		return "", err
+	}
+	data, err := os.ReadFile(local)
+	return string(data), err
+}
+
+// List returns the files at any depth below a directory, relative to it and sorted, as Hadoop's Java
+// client lists them.
+func (c *Cluster) List(t testing.TB, dir string) []string {
+	t.Helper()
+	names := strings.FieldsFunc(c.Do(t, "list", c.path(dir)), func(r rune) bool { return r == 0 })
+	slices.Sort(names)
+	return names
+}
+
+// FS runs "hadoop fs" with these arguments, as the superuser.
+func (c *Cluster) FS(t testing.TB, args ...string) {
+	t.Helper()
+	c.Do(t, "fs", args...)
+}
+
+// Failover makes the standby NameNode the active one.
+func (c *Cluster) Failover(t testing.TB) {
+	t.Helper()
+	c.Do(t, "failover")
+}
+
+// StopNameNode stops the active NameNode. No other takes over until Failover.
+func (c *Cluster) StopNameNode(t testing.TB) {
+	t.Helper()
+	c.Do(t, "stop-namenode")
+}
+
+// StartNameNodes starts the stopped NameNodes, and waits until one serves.
+func (c *Cluster) StartNameNodes(t testing.TB) {
+	t.Helper()
+	c.Do(t, "start-namenodes")
+}
+
+// StopDataNode stops one DataNode. The NameNode goes on offering it, as it does for ten minutes.
+func (c *Cluster) StopDataNode(t testing.TB) {
+	t.Helper()
+	c.Do(t, "stop-datanode")
+}
+
+// StartDataNodes starts the stopped DataNodes.
+func (c *Cluster) StartDataNodes(t testing.TB) {
+	t.Helper()
+	c.Do(t, "start-datanodes")
+}
+
+// SafeMode makes the file system read-only, or writable again.
+func (c *Cluster) SafeMode(t testing.TB, on bool) {
+	t.Helper()
+	c.Do(t, "safemode", map[bool]string{true: "ENTER", false: "LEAVE"}[on])
+}
+
+// SetQuota limits the names and the bytes in a directory; -1 lifts a limit.
+func (c *Cluster) SetQuota(t testing.TB, dir string, names, bytes int64) {
+	t.Helper()
+	c.Do(t, "quota", c.path(dir), strconv.FormatInt(names, 10), strconv.FormatInt(bytes, 10))
+}
+
+func (c *Cluster) path(path string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(path, c.URI), c.WebURI)
+}
