@@ -23,8 +23,11 @@ func (m *Mirror) download(ctx context.Context, thorough bool) error {
 	if err := m.list(ctx, ".", thorough && m.cfg.Lead, stored); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(m.dir, 0o777); err != nil {
-		return err
+	if _, err := os.Lstat(m.dir); err != nil {
+		m.notePruned(survey{wiped: true}, time.Now())
+		if err := os.MkdirAll(m.dir, 0o777); err != nil {
+			return err
+		}
 	}
 	// Going through a Root keeps every write inside, whatever links lie there.
 	root, err := os.OpenRoot(m.dir)
@@ -33,6 +36,9 @@ func (m *Mirror) download(ctx context.Context, thorough bool) error {
 	}
 	defer func() { _ = root.Close() }()
 
+	if thorough { // A dropped file may be in the way.
+		m.drop(root, stored)
+	}
 	var growing, others []*file
 	for _, f := range stored {
 		switch {
@@ -42,9 +48,6 @@ func (m *Mirror) download(ctx context.Context, thorough bool) error {
 		default:
 			others = append(others, f)
 		}
-	}
-	if thorough { // No command is reading, and a dropped file may be in the way.
-		m.drop(root, stored)
 	}
 	slices.SortFunc(others, oldestFirst)
 	if wanted := slices.Concat(growing, others); len(wanted) > 0 {
@@ -98,8 +101,8 @@ func (m *Mirror) wants(root *os.Root, f *file, thorough bool) bool {
 	info, err := root.Lstat(f.name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		// If it is known it was pruned just now, unless no command is running.
-		return !known || !e.Pruned && (m.resting || m.cfg.ReadOnly)
+		// If it is known, a running command has pruned it since the last scan.
+		return !known || !e.Pruned && (thorough || m.resting.Load() || m.cfg.ReadOnly)
 	case err != nil:
 		m.skip(f.name, "it cannot be downloaded: "+err.Error())
 		return false

@@ -49,7 +49,7 @@ type Mirror struct {
 	pruned  map[string]time.Time // When a file was found missing.
 	// resting is set while no command runs. A file that vanishes then was not
 	// pruned: the disk was wiped, and the stored copy is needed more than ever.
-	resting bool
+	resting atomic.Bool
 }
 
 // New prepares a mirror, continuing the one in cfg.Home if there is one.
@@ -62,8 +62,9 @@ func New(cfg Config) (*Mirror, error) {
 	if err := os.MkdirAll(m.dir, 0o777); err != nil {
 		return nil, err
 	}
-	var err error
-	m.journal, m.resting, err = readJournal(filepath.Join(cfg.Home, "journal"))
+	journal, continued, err := readJournal(filepath.Join(cfg.Home, "journal"))
+	m.journal = journal
+	m.resting.Store(continued)
 	return m, err
 }
 
@@ -96,21 +97,17 @@ func (m *Mirror) Stop() {
 
 // Pull waits until the directory holds what the store does.
 func (m *Mirror) Pull(ctx context.Context) error {
-	return m.lane.Await(ctx, func(ctx context.Context) error {
-		if err := m.download(ctx, true); err != nil {
-			return err
-		}
-		m.resting = false
-		return nil
-	})
+	err := m.lane.Await(ctx, func(ctx context.Context) error { return m.download(ctx, true) })
+	if err == nil {
+		m.resting.Store(false)
+	}
+	return err
 }
 
 // Push waits until the store holds what the command left.
 func (m *Mirror) Push(ctx context.Context) error {
-	return m.lane.Await(ctx, func(ctx context.Context) error {
-		defer func() { m.resting = true }()
-		return m.upload(ctx, true)
-	})
+	defer m.resting.Store(true)
+	return m.lane.Await(ctx, func(ctx context.Context) error { return m.upload(ctx, true) })
 }
 
 // LongestUpload returns the time that the longest round of uploads took.

@@ -24,7 +24,7 @@ func (m *Mirror) notePruned(found survey, now time.Time) {
 				e.Pruned = false
 				m.journal.set(name, e)
 			}
-		case !e.Pruned && (m.resting || found.wiped):
+		case !e.Pruned && (m.resting.Load() || found.wiped):
 			m.journal.forget(name)
 			m.tails.forget(name)
 		case m.pruned[name].IsZero():

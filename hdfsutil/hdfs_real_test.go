@@ -1,0 +1,241 @@
+//go:build real
+
+package hdfsutil
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"muster/hdfsutil/internal/backend"
+	"muster/internal/testenv/hadoop"
+)
+
+// smallBlocks makes modest files span blocks.
+const smallBlocks = "dfs.blocksize=1m"
+
+func haCluster(t *testing.T) *hadoop.Cluster {
+	c := hadoop.Shared(t, hadoop.Options{HA: true, DataNodes: 3, Settings: []string{smallBlocks}})
+	hadoop.Setenv(t, c.Env()...)
+	return c
+}
+
+func testDir(t *testing.T) string {
+	return fmt.Sprintf("/user/alice/%s-%d", strings.ReplaceAll(t.Name(), "/", "-"), time.Now().UnixNano())
+}
+
+// eachProtocol runs a test on a new directory by hdfs:// and by WebHDFS.
+func eachProtocol(t *testing.T, c *hadoop.Cluster, test func(t *testing.T, s Store)) {
+	t.Run("native", func(t *testing.T) { test(t, openStore(t, c.URI+testDir(t))) })
+	t.Run("web", func(t *testing.T) { test(t, openStore(t, c.WebURI+testDir(t))) })
+}
+
+func wantInHadoop(t *testing.T, c *hadoop.Cluster, s Store, name, want string) {
+	t.Helper()
+	if got := c.ReadFile(t, s.URI(name)); got != want {
+		t.Fatalf("Hadoop reads %d bytes of %s, ending %q; want %d, ending %q",
+			len(got), name, got[max(0, len(got)-40):], len(want), want[max(0, len(want)-40):])
+	}
+}
+
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain for %s", what)
+		}
+	}
+}
+
+func TestHDFSStore(t *testing.T) { eachProtocol(t, haCluster(t), testStore) }
+
+func TestHDFSLocations(t *testing.T) {
+	c := haCluster(t)
+	must(t, openStore(t, c.URI+"/user/alice/place").Put(t.Context(), "f", strings.NewReader("found")))
+	conf := t.TempDir()
+	write(t, conf, "hdfs-site.xml", `<configuration xmlns:xi="http://www.w3.org/2001/XInclude">
+		<xi:include href="`+c.ConfDir+`/hdfs-site.xml"/></configuration>`)
+	write(t, conf, "core-site.xml", `<configuration>
+		<property><name>fs.defaultFS</name><value>
+			viewfs://all
+		</value></property>
+		<property><name>fs.permissions.umask-mode</name><value>007</value></property>
+		<property><name>fs.viewfs.mounttable.all.link./user</name><value>hdfs://${dfs.nameservices}/user</value></property>
+		<property><name>fs.viewfs.mounttable.all.link./logs</name><value>hdfs://testns/user/${env.HADOOP_USER_NAME}</value></property>
+	</configuration>`)
+	for dir, locations := range map[string][]string{
+		c.ConfDir: {"hdfs:///user/alice/place", "hdfs:place", "hdfs://testns:8020/user/alice/place/", "webhdfs:place"},
+		conf:      {"viewfs://all/logs/place", "viewfs:///logs/place", "hdfs:place"},
+	} {
+		t.Setenv("HADOOP_CONF_DIR", dir)
+		for _, location := range locations {
+			wantStored(t, openStore(t, location), "f", "found")
+		}
+	}
+	t.Setenv("HADOOP_CONF_DIR", conf)
+	eachProtocol(t, c, func(t *testing.T, s Store) {
+		must(t, s.Create(t.Context(), "d/f", nil))
+		for name, want := range map[string]fs.FileMode{"d": fs.ModeDir | 0o770, "d/f": 0o660} {
+			if info, err := s.Stat(t.Context(), name); err != nil || info.Mode() != want {
+				t.Errorf("%s: got %v, %v; want mode %v", name, info, err, want)
+			}
+		}
+	})
+}
+
+func TestRefusalsAreNamed(t *testing.T) {
+	c := haCluster(t)
+	eachProtocol(t, c, func(t *testing.T, s Store) {
+		ctx := t.Context()
+		must(t, errors.Join(s.MkdirAll(ctx, "closed"), s.MkdirAll(ctx, "names"), s.MkdirAll(ctx, "bytes")))
+		c.FS(t, "-chown", "bob", s.view().root+"/closed")
+		c.SetQuota(t, s.URI("names"), 1, -1)
+		c.SetQuota(t, s.URI("bytes"), -1, 1000)
+		for dir, want := range map[string]struct {
+			kind error
+			says string
+		}{
+			"closed": {fs.ErrPermission, "user=alice, access=WRITE"},
+			"names":  {backend.ErrQuota, "NameSpace quota"},
+			"bytes":  {backend.ErrQuota, "DiskSpace quota"},
+			"a:b":    {fs.ErrInvalid, "colon"},
+		} {
+			err := s.Put(ctx, dir+"/f", strings.NewReader("data"))
+			wantIs(t, err, want.kind)
+			wantSays(t, err, want.says, "/"+dir)
+		}
+		wantList(t, s, "bytes")
+
+		spool, _ := startSpool(t, s, time.Second)
+		fmt.Fprint(spool.Log("bytes/log"), "waits for room")
+		wantIs(t, spool.Close(ctx), backend.ErrQuota)
+		c.SetQuota(t, s.URI("bytes"), -1, -1)
+		must(t, Sync(ctx, spool.Dir(), nil))
+		wantInHadoop(t, c, s, "bytes/log", "waits for room")
+	})
+}
+
+// TestOutages writes all the while that a fault comes and goes.
+func TestOutages(t *testing.T) {
+	c := haCluster(t)
+	for _, fault := range []struct {
+		name       string
+		begin, end func(testing.TB)
+		blocks     bool // Nothing can be stored until it ends.
+	}{
+		{"failover", c.Failover, c.Failover, false},
+		{"NameNode dies", func(t testing.TB) { c.StopNameNode(t); c.Failover(t) }, c.StartNameNodes, false},
+		{"safe mode", func(t testing.TB) { c.SafeMode(t, true) }, func(t testing.TB) { c.SafeMode(t, false) }, true},
+		{"DataNode dies", c.StopDataNode, c.StartDataNodes, false},
+	} {
+		t.Run(fault.name, func(t *testing.T) {
+			writers := []*busyWriter{startWriter(t, openStore(t, c.URI+testDir(t))), startWriter(t, openStore(t, c.WebURI+testDir(t)))}
+			flush := func() {
+				for _, w := range writers {
+					must(t, errors.Join(w.spool.Flush(t.Context()), w.mirror.Push(t.Context())))
+				}
+			}
+			flush()
+			fault.begin(t)
+			end := sync.OnceFunc(func() { fault.end(t) })
+			defer end()
+			if fault.blocks {
+				for _, w := range writers {
+					eventually(t, "a warning", func() bool { return w.warned("afe mode") })
+				}
+			} else {
+				flush()
+			}
+			end()
+			for _, w := range writers {
+				want := w.finish(t)
+				wantInHadoop(t, c, w.spool.run, "output.log", want)
+				wantInHadoop(t, c, w.spool.run, "files/events.out.tfevents.1", want)
+				wantInHadoop(t, c, w.spool.run, "size", fmt.Sprint(len(want)))
+				wantList(t, w.spool.run, "", ".files.lead", "files", "output.log", "size")
+			}
+		})
+	}
+}
+
+type busyWriter struct {
+	spool  *Spool
+	mirror *Mirror
+	warned func(string) bool
+	stop   context.CancelFunc
+	result chan string
+}
+
+func startWriter(t *testing.T, run Store) *busyWriter {
+	spool, said := startSpool(t, run, 200*time.Millisecond)
+	m, err := spool.Mirror("files", MirrorOptions{Lead: true})
+	must(t, err)
+	events, err := os.Create(filepath.Join(m.Dir(), "events.out.tfevents.1"))
+	must(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	w := &busyWriter{spool, m, func(text string) bool { return timesSaid(said, text) > 0 }, stop, make(chan string, 1)}
+	go func() {
+		var all strings.Builder
+		out := io.MultiWriter(spool.Log("output.log"), events, &all)
+		for i := 0; ctx.Err() == nil; i++ {
+			fmt.Fprintf(out, "%d %s\n", i, strings.Repeat("x", i*997%5000))
+			_ = backend.Sleep(ctx, 10*time.Millisecond)
+			if i%50 == 0 {
+				spool.Put("size", fmt.Append(nil, all.Len()))
+			}
+		}
+		spool.Put("size", fmt.Append(nil, all.Len()))
+		_ = events.Close()
+		w.result <- all.String()
+	}()
+	return w
+}
+
+func (w *busyWriter) finish(t *testing.T) string {
+	w.stop()
+	all := <-w.result
+	must(t, w.spool.Close(t.Context()))
+	return all
+}
+
+// A standby hears from the DataNodes before it reads the edits, and must not
+// take a file that was appended to for a corrupt one.
+func TestContinuedLogSurvivesFailover(t *testing.T) {
+	c := haCluster(t)
+	run, want := openStore(t, c.URI+testDir(t)), ""
+	for i := range 4 {
+		s, _ := startSpool(t, run, time.Second)
+		fmt.Fprintln(s.Log("log"), "attempt", i)
+		want += fmt.Sprintln("attempt", i)
+		must(t, s.Close(t.Context()))
+		if i%2 == 1 {
+			c.Failover(t)
+			wantInHadoop(t, c, run, "log", want)
+		}
+	}
+}
+
+func TestErasureCodedDirectory(t *testing.T) {
+	c := haCluster(t)
+	eachProtocol(t, c, func(t *testing.T, s Store) {
+		must(t, s.MkdirAll(t.Context(), ""))
+		c.Do(t, "erasure-code", s.view().root, "XOR-2-1-1024k")
+		testAppend(t, s)
+		striped := t.TempDir()
+		write(t, striped, "f", "in stripes")
+		c.FS(t, "-put", striped+"/f", s.view().root)
+		if strings.HasPrefix(s.URI(""), "webhdfs") {
+			wantStored(t, s, "f", "in stripes")
+		} else {
+			wantSays(t, second(s.Open(t.Context(), "f", 0)), "erasure-coded", "use webhdfs://")
+		}
+	})
+}

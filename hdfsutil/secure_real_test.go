@@ -1,0 +1,119 @@
+//go:build real
+
+package hdfsutil
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"muster/hdfsutil/internal/backend"
+	"muster/internal/testenv/hadoop"
+)
+
+// TestSecuredCluster rebuilds one JVM's cluster for each kind of protection.
+func TestSecuredCluster(t *testing.T) {
+	c := hadoop.Start(t, hadoop.Options{HA: true, Secure: true, Settings: []string{smallBlocks}})
+	hadoop.Setenv(t, c.Env()...)
+	roundTrip := func(t *testing.T, s Store) {
+		data := noise(1<<20 + 77)
+		must(t, s.Put(t.Context(), "f", strings.NewReader(data)))
+		wantStored(t, s, "f", data)
+		wantInHadoop(t, c, s, "f", data)
+	}
+	with := func(name, env string, test func(*testing.T)) {
+		t.Run(name, func(t *testing.T) {
+			hadoop.Setenv(t, env)
+			test(t)
+		})
+	}
+	both := func(how string, test func(*testing.T, Store)) func(*testing.T) {
+		return func(t *testing.T) {
+			eachProtocol(t, c, func(t *testing.T, s Store) {
+				if login := Login(s); !strings.HasPrefix(login, "alice@EXAMPLE.COM ("+how) {
+					t.Fatalf("logged in as %s", login)
+				}
+				test(t, s)
+			})
+		}
+	}
+
+	with("keytab", c.KeytabEnv(), both("Kerberos keytab", testStore))
+	with("ticket cache", c.TicketCacheEnv(t), both("Kerberos ticket cache", roundTrip))
+	with("writable token", c.TokenEnv(t, "WRITABLE"), both("delegation token for ha-hdfs:testns", testAppend))
+	with("protobuf token", c.TokenEnv(t, "PROTOBUF"), func(t *testing.T) {
+		c.Failover(t) // The first NameNode is now a standby, which cannot check tokens.
+		both("delegation token", roundTrip)(t)
+	})
+	with("renewal", c.KeytabEnv(), func(t *testing.T) { testRenewal(t, c) })
+	t.Run("no credentials", func(t *testing.T) {
+		wantSays(t, second(Open(t.Context(), c.URI)), "run kinit", "MUSTER_KEYTAB")
+	})
+	stale := c.TokenEnv(t, "WRITABLE")
+
+	c.Rebuild(t, hadoop.Options{HA: true, Settings: []string{"dfs.data.transfer.protection=integrity"}})
+	with("stale token", stale, both("delegation token", func(t *testing.T, s Store) {
+		err := s.MkdirAll(t.Context(), "")
+		wantIs(t, err, backend.ErrLogin)
+		wantSays(t, err, "can't be found in cache", "set MUSTER_KEYTAB")
+	}))
+	with("integrity", c.TokenEnv(t, "WRITABLE"), both("delegation token", roundTrip))
+
+	c.Rebuild(t, hadoop.Options{Settings: []string{"dfs.data.transfer.protection=privacy"}})
+	with("token of another cluster", stale, func(t *testing.T) {
+		wantSays(t, second(Open(t.Context(), c.URI)), "no token for localhost:", "ha-hdfs:testns")
+	})
+	with("privacy", c.TokenEnv(t, "WRITABLE"), both("delegation token for 127.0.0.1:", roundTrip))
+	with("no configuration", "HADOOP_CONF_DIR="+t.TempDir(), func(t *testing.T) {
+		eachProtocol(t, c, func(t *testing.T, s Store) { wantSays(t, s.MkdirAll(t.Context(), ""), "wants Kerberos") })
+	})
+
+	keys := "jceks://file" + filepath.Join(t.TempDir(), "keys.jceks")
+	c.Rebuild(t, hadoop.Options{Settings: []string{
+		"dfs.encrypt.data.transfer=true", "dfs.encrypt.data.transfer.cipher.suites=AES/CTR/NoPadding", "hadoop.security.key.provider.path=" + keys,
+	}})
+	with("AES", c.KeytabEnv(), both("Kerberos keytab", roundTrip))
+	with("encryption zone", c.KeytabEnv(), func(t *testing.T) {
+		s := openStore(t, c.URI+testDir(t))
+		must(t, s.MkdirAll(t.Context(), ""))
+		c.Do(t, "encrypt", s.view().root)
+		c.FS(t, "-put", c.ConfDir+"/krb5.conf", s.view().root)
+		wantSays(t, s.Create(t.Context(), "f", nil), "encryption zone", "use webhdfs://")
+		wantSays(t, second(s.Open(t.Context(), "krb5.conf", 0)), "encryption zone", "use webhdfs://")
+	})
+
+	c.Rebuild(t, hadoop.Options{Settings: []string{"hadoop.rpc.protection=privacy"}})
+	for name, env := range map[string]string{"keytab": c.KeytabEnv(), "token": c.TokenEnv(t, "WRITABLE")} {
+		with("RPC privacy by "+name, env, func(t *testing.T) {
+			err := openStore(t, c.URI+testDir(t)).MkdirAll(t.Context(), "")
+			wantIs(t, err, errors.ErrUnsupported)
+			wantSays(t, err, "hadoop.rpc.protection", "use swebhdfs://")
+			roundTrip(t, openStore(t, c.WebURI+testDir(t)))
+		})
+	}
+}
+
+// testRenewal lets a ticket run out. The keytab is away at first, which shows
+// that the ticket is then of no more use.
+func testRenewal(t *testing.T, c *hadoop.Cluster) {
+	const lifetime = 4 * time.Second
+	dir := t.TempDir()
+	keys, err := os.ReadFile(os.Getenv("MUSTER_KEYTAB"))
+	must(t, err)
+	write(t, dir, "keytab", string(keys))
+	write(t, dir, "krb5.conf", "[libdefaults]\nticket_lifetime = "+lifetime.String()+"\ninclude "+os.Getenv("KRB5_CONFIG")+"\n")
+	hadoop.Setenv(t, "MUSTER_KEYTAB="+dir+"/keytab", "KRB5_CONFIG="+dir+"/krb5.conf")
+	s := openStore(t, c.URI+testDir(t))
+	must(t, s.Create(t.Context(), "before", nil))
+	must(t, os.Rename(dir+"/keytab", dir+"/away"))
+	time.Sleep(lifetime)
+	c.StopNameNode(t) // Connections outlive their tickets.
+	c.Failover(t)
+	c.StartNameNodes(t)
+	wantSays(t, s.Create(t.Context(), "after", nil), "MUSTER_KEYTAB", "no such file")
+	must(t, os.Rename(dir+"/away", dir+"/keytab"))
+	must(t, s.Create(t.Context(), "after", nil))
+}
