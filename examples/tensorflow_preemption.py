@@ -1,6 +1,6 @@
 """Trains through preemptions without losing or repeating a step.
 
-    muster launch --workers 2 --max-restarts 3 -- python examples/tensorflow_preemption.py
+    muster launch --workers 2 -- python examples/tensorflow_preemption.py
 
 On SIGTERM, PreemptionCheckpointHandler has the workers agree on a step, save and exit. The program also
 saves as soon as MUSTER_PREEMPT_FILE appears, in case the machine goes before its deadline.

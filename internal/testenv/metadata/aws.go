@@ -17,6 +17,9 @@ func (s *Server) Interrupt(action string, at time.Time) {
 	s.update(func() { s.spot = &spotAction{action, at} })
 }
 
+// Uninterrupt removes the Spot notice, as on a new machine.
+func (s *Server) Uninterrupt() { s.update(func() { s.spot = nil }) }
+
 func (s *Server) routeAWS(mux *http.ServeMux) {
 	mux.HandleFunc("PUT /latest/api/token", s.locked(func(w http.ResponseWriter, r *http.Request) {
 		if ttl, _ := strconv.Atoi(r.Header.Get("X-aws-ec2-metadata-token-ttl-seconds")); ttl < 1 || ttl > 21600 {

@@ -18,6 +18,7 @@ type Server struct {
 
 	mu       sync.Mutex
 	changed  chan struct{} // Closed and replaced at each change.
+	resumed  chan struct{} // Closed unless the server is paused.
 	requests int
 	faults   []http.HandlerFunc
 	epoch    int // Tokens of earlier epochs have expired.
@@ -32,19 +33,28 @@ type Server struct {
 func Start(t testing.TB) *Server {
 	t.Helper()
 	s := &Server{closing: make(chan struct{}), changed: make(chan struct{}), google: googleKeys(), tpuState: "READY"}
+	s.resumed = make(chan struct{})
+	close(s.resumed)
 	mux := http.NewServeMux()
 	s.routeGoogle(mux)
 	s.routeAWS(mux)
 	s.routeAzure(mux)
 	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var handler http.Handler = mux
+		var resumed chan struct{}
 		s.update(func() {
+			resumed = s.resumed
 			s.requests++
 			if len(s.faults) > 0 {
 				handler, s.faults = s.faults[0], s.faults[1:]
 			}
 		})
-		handler.ServeHTTP(w, r)
+		select {
+		case <-resumed:
+			handler.ServeHTTP(w, r)
+		case <-r.Context().Done():
+		case <-s.closing:
+		}
 	}))
 	t.Cleanup(func() {
 		close(s.closing)
@@ -87,6 +97,14 @@ func (s *Server) AwaitTotal(t testing.TB, want int) {
 			t.Fatalf("the metadata service got %d of %d requests", got, want)
 		}
 	}
+}
+
+// Pause holds new requests until resume is called, so that a test can time a
+// notice without waiting for the client's next poll.
+func (s *Server) Pause() (resume func()) {
+	resumed := make(chan struct{})
+	s.update(func() { s.resumed = resumed })
+	return func() { close(resumed) }
 }
 
 // Inject has the next requests answered by faults, one each.
