@@ -1,0 +1,360 @@
+"""Runs a muster job on Spark: `muster serve` on the driver, and `muster run` in each task.
+
+    spark-submit --files muster,train.py muster_spark.py [job and executor flags] -- python train.py
+
+`muster serve --help` lists the flags. From a notebook, with its own SparkContext:
+
+    record = muster_spark.run(sc, ["--workers", "2", "--", "python", "train.py"])
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any
+from urllib.parse import unquote, urlsplit
+from xml.sax.saxutils import escape
+
+from py4j.protocol import Py4JError
+from pyspark import InheritableThread, SparkConf, SparkContext, SparkFiles, TaskContext, cloudpickle
+
+__all__ = ["MusterError", "run"]
+
+_OWN_ERROR = 125
+_PLACEMENT_SECONDS = 10  # After this, tasks that Spark has not placed get a warning.
+_SETTLE_SECONDS = (
+    3  # Tasks get this long to return once the job is over, so that Spark shows no cancellation.
+)
+_PRIVATE_VARIABLE = re.compile(r"_SPARK_|PYSPARK_GATEWAY_|PYTHON_WORKER_FACTORY_|MUSTER_SECRET")
+_HDFS_SETTING = re.compile(r"dfs\.|fs\.(default|viewfs\.|permissions\.)|hadoop\.(security|rpc)\.|ipc\.client")
+
+
+class MusterError(Exception):
+    """The job could not be run. A job that ran and failed gives a record instead."""
+
+
+def run(sc: SparkContext, args: Sequence[str]) -> dict[str, Any]:
+    """Runs a job to its end, and returns its run.json with `run_dir` added. An interrupt stops the job."""
+    return _run(sc, args, resize=False)
+
+
+def _run(sc: SparkContext, args: Sequence[str], *, resize: bool) -> dict[str, Any]:
+    if isinstance(args, str) or "--" not in args[:-1]:
+        raise MusterError(
+            'no command to run.\nGive a list such as ["--workers", "2", "--", "python", "x.py"]'
+        )
+    conf = sc.getConf()
+    host = _bracketed(conf.get("spark.driver.host"))
+    setting = _Setting(secrets.token_urlsafe(32), sc.sparkUser(), _hdfs_settings(sc))
+    defaults = {
+        "MUSTER_LISTEN": _bracketed(conf.get("spark.driver.bindAddress") or host) + ":0",
+        "MUSTER_APP_ID": sc.applicationId,
+        "MUSTER_LOGDIR": _default_logdir(setting.hdfs),
+    }
+    argv = [_ship_muster(sc, conf), "serve", "--json", "--lifeline", "--show-output", *map(str, args)]
+    env = setting.environment({name: os.environ.get(name) or value for name, value in defaults.items()})
+
+    with contextlib.ExitStack() as afterwards, _Server(argv, env) as server:
+        port, job = server.read_line().strip().rpartition(":")[2], json.loads(server.read_line())
+        if not job["search"]:  # A search makes do with the executors that it gets.
+            _provide_slots(sc, conf, job["tasks"], resize=resize)
+        task = _Task(setting, f"{host}:{port}", job["executor_flags"], job["command"], _threads(conf))
+        afterwards.callback(_SparkJob(sc, job, task, server).finish)
+        record: dict[str, Any] = json.loads(server.read_line())
+    if record["status"] == "PREEMPTED":
+        _say(f"to resume, submit again with --app-id {job['app_id']} --run-id {job['run_id']} before the --")
+    code = server.process.returncode  # Unlike the record's, it covers a record that could not be stored.
+    return {**record, "run_dir": job["run_dir"], "exit_code": code if code >= 0 else 128 - code}
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """What muster needs on every host. It reaches the executors inside the task, which Spark never shows."""
+
+    secret: str = field(repr=False)
+    user: str
+    hdfs: dict[str, str]
+
+    def environment(self, extra: dict[str, str]) -> dict[str, str]:
+        env = {name: value for name, value in os.environ.items() if not _PRIVATE_VARIABLE.match(name)}
+        # Without Kerberos, an executor runs as its daemon's user and acts for the submitter.
+        env.update(extra, MUSTER_SECRET=self.secret, HADOOP_USER_NAME=self.user)
+        if self.hdfs:
+            # Spark removes this directory, which a task that is killed could not.
+            env["HADOOP_CONF_DIR"] = os.path.join(_files_dir(), ".muster-" + secrets.token_hex(8))
+            os.mkdir(env["HADOOP_CONF_DIR"], 0o700)
+            with open(os.path.join(env["HADOOP_CONF_DIR"], "core-site.xml"), "w", encoding="utf-8") as site:
+                entry = "<property><name>{}</name><value>{}</value></property>\n"
+                entries = (entry.format(escape(name), escape(value)) for name, value in self.hdfs.items())
+                site.writelines(["<configuration>\n", *entries, "</configuration>\n"])
+        return env
+
+
+class _Server:
+    """`muster serve`. Leaving the `with` block stops the job if it still runs, and waits for its end."""
+
+    def __init__(self, argv: list[str], env: dict[str, str]) -> None:
+        pipe = subprocess.PIPE
+        try:
+            self.process = subprocess.Popen(argv, env=env, stdin=pipe, stdout=pipe, stderr=pipe)
+        except OSError as error:
+            raise MusterError(f"cannot start muster: {error}.\nUse a build for this machine") from None
+        assert self.process.stdin and self.process.stdout
+        self.stop, self._stdout = self.process.stdin.close, self.process.stdout
+        self._relay = threading.Thread(target=_relay, args=[self.process.stderr], daemon=True)
+        self._relay.start()
+
+    def read_line(self) -> str:
+        if line := self._stdout.readline():
+            return line.decode()
+        raise MusterError("`muster serve` ended early, for the reason above")
+
+    def __enter__(self) -> _Server:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._stdout.close()
+        self._relay.join()
+        self.process.wait()
+
+
+@dataclass(frozen=True)
+class _Task:
+    """The work of each Spark task, on its executor."""
+
+    setting: _Setting
+    server: str
+    flags: list[str]
+    command: list[str]
+    threads: int | None
+
+    def __call__(self, index: int, _: Iterator[int]) -> list[int]:
+        argv = [os.path.join(_files_dir(), "muster"), "run", "--join", self.server, "--index", str(index)]
+        argv += ["--lifeline", "--standby", "--until-end"]
+        if gpus := TaskContext.get().resources().get("gpu"):
+            argv += ["--gpus", ",".join(gpus.addresses)]
+        if hadoop := os.environ.get("HADOOP_CONF_DIR"):
+            argv += ["--env", "HADOOP_CONF_DIR=" + hadoop]  # The command keeps its host's own.
+        env = self.setting.environment({"OMP_NUM_THREADS": str(self.threads)} if self.threads else {})
+
+        # Spark cancels a task by killing this process, with no word to its children. The pipe to stdin tells
+        # muster of that. Descriptor 1 may be Spark's own channel, so all output goes to the executor's log.
+        argv += [*self.flags, "--", *self.command]
+        pipe, tail = subprocess.PIPE, b""
+        with subprocess.Popen(argv, cwd=_files_dir(), env=env, stdin=pipe, stdout=2, stderr=pipe) as muster:
+            assert muster.stderr
+            while chunk := os.read(muster.stderr.fileno(), 1 << 16):
+                tail = (tail + chunk)[-1000:]
+                with contextlib.suppress(OSError):
+                    os.write(2, chunk)
+            code = muster.wait()
+        # A command that cannot be started has ended the job. Otherwise the job goes on without this
+        # executor, and Spark must place the task again.
+        if code not in (0, 126, 127):
+            raise MusterError(f"executor {index} left with code {code}:\n{tail.decode(errors='replace')}")
+        return [code]
+
+
+class _SparkJob:
+    """The job's tasks, which run in the background. If Spark gives them up, the server is stopped."""
+
+    def __init__(self, sc: SparkContext, job: dict[str, Any], task: _Task, server: _Server) -> None:
+        self._sc, self._job, self._over = sc, job, False
+        # A tag rather than a group, so that cancelling the caller's own job group reaches these tasks.
+        self._tag = "muster-" + secrets.token_hex(8)
+        self._thread = InheritableThread(target=self._submit, args=[task, server], daemon=True)
+        self._thread.start()
+        self._reminder = threading.Timer(_PLACEMENT_SECONDS, self._remind)
+        self._reminder.daemon = True
+        self._reminder.start()
+
+    def _submit(self, task: _Task, server: _Server) -> None:
+        try:
+            if __name__ != "__main__":  # Executors cannot import this file.
+                cloudpickle.register_pickle_by_value(sys.modules[__name__])
+            self._sc.addJobTag(self._tag)
+            self._sc.setJobDescription("muster " + self._job["run_dir"])
+            self._sc.parallelize([], self._job["tasks"]).mapPartitionsWithIndex(task).collect()
+            server.stop()
+        except Exception as error:
+            server.stop()
+            if not self._over:
+                _say("Spark gave up the job's tasks: " + _without_stack(error))
+
+    def _remind(self) -> None:
+        with contextlib.suppress(Py4JError, OSError, AttributeError):  # Spark may be stopping.
+            tracker, wanted = self._sc.statusTracker(), self._job["tasks"]
+            for job_id in self._sc._jsc.sc().statusTracker().getJobIdsForTag(self._tag):
+                stage = tracker.getStageInfo(tracker.getJobInfo(job_id).stageIds[0])
+                if (placed := stage.numActiveTasks + stage.numCompletedTasks) < wanted:
+                    _say(
+                        f"Spark has found slots for {placed} of {wanted} tasks so far.\n"
+                        "Check that the cluster has the cores, memory and GPUs free for the rest."
+                    )
+
+    def finish(self) -> None:
+        self._over = True
+        self._reminder.cancel()
+        self._thread.join(_SETTLE_SECONDS)
+        with contextlib.suppress(Py4JError, OSError, AttributeError):  # Spark may be gone.
+            while self._thread.is_alive():  # A cancellation misses a job that is yet to be submitted.
+                self._sc.cancelJobsWithTag(self._tag)
+                self._thread.join(0.5)
+
+
+def _ship_muster(sc: SparkContext, conf: SparkConf) -> str:
+    """Makes sure that executors get the binary, and returns the driver's copy of it."""
+    own = os.path.join(_files_dir(), "muster")
+    if os.path.isfile(own):
+        return own
+    # On YARN, --files go to the containers and pass SparkFiles by.
+    for uri in (conf.get("spark.yarn.dist.files") or "").split(","):
+        parts = urlsplit(uri)
+        if (parts.fragment or unquote(os.path.basename(parts.path))) != "muster":
+            continue
+        if conf.get("spark.submit.deployMode") == "cluster":
+            return os.path.abspath("muster")
+        path = sc._jvm.org.apache.hadoop.fs.Path
+        source = path(sc._jvm.java.net.URI(re.sub("^local:", "file:", uri.partition("#")[0])))
+        source.getFileSystem(sc._jsc.hadoopConfiguration()).copyToLocalFile(False, source, path(own), True)
+        os.chmod(own, 0o700)
+        return own
+    if found := shutil.which("muster"):
+        sc.addFile(found)
+        return own
+    raise MusterError("cannot find the muster binary.\nShip it with --files PATH/muster, or put it on PATH")
+
+
+def _hdfs_settings(sc: SparkContext) -> dict[str, str]:
+    """Spark's own view of HDFS, which may come from spark.hadoop.* or its class path rather than any file."""
+    hadoop, dump = sc._jvm.org.apache.hadoop, sc._jvm.java.io.StringWriter()
+    hadoop.hdfs.HdfsConfiguration.init()  # Until then, hdfs-site.xml is not read.
+    hadoop.conf.Configuration.dumpConfiguration(sc._jsc.hadoopConfiguration(), dump)
+    return {
+        entry["key"]: entry["value"]
+        for entry in json.loads(dump.toString())["properties"]
+        if _HDFS_SETTING.match(entry["key"])
+        and entry["value"] not in (None, "<redacted>")
+        and not entry["resource"].endswith("-default.xml")
+    }
+
+
+def _default_logdir(hdfs: dict[str, str]) -> str:
+    scheme = urlsplit(hdfs.get("fs.defaultFS", "")).scheme.lower()
+    return f"{scheme}:muster-runs" if scheme in ("hdfs", "viewfs", "webhdfs", "swebhdfs") else ""
+
+
+def _slots_per_executor(conf: SparkConf) -> int:
+    slots = int(conf.get("spark.executor.cores", "1")) // int(conf.get("spark.task.cpus", "1"))
+    for key, amount in conf.getAll():
+        if re.fullmatch(r"spark\.task\.resource\..+\.amount", key) and float(amount) > 0:
+            slots = min(slots, int(int(conf.get(key.replace("task", "executor", 1), "0")) / float(amount)))
+    return max(slots, 1)
+
+
+def _threads(conf: SparkConf) -> int | None:
+    """A task's share of its executor's cores, which is above spark.task.cpus where GPUs limit the slots."""
+    if conf.contains("spark.executorEnv.OMP_NUM_THREADS"):
+        return None
+    share = int(conf.get("spark.executor.cores", "1")) // _slots_per_executor(conf)
+    return max(share, int(conf.get("spark.task.cpus", "1")))
+
+
+def _provide_slots(sc: SparkContext, conf: SparkConf, tasks: int, *, resize: bool) -> None:
+    """Refuses a gang that can never run at once. With resize, asks for executors if no number is set."""
+    cpus, each = int(conf.get("spark.task.cpus", "1")), _slots_per_executor(conf)
+    dynamic = conf.get("spark.dynamicAllocation.enabled", "").lower() == "true"
+    standalone = sc.master.startswith(("spark://", "local-cluster"))
+    limits = {}
+    if local := re.fullmatch(r"local(?:\[(\d+|\*)(?:,.*)?\])?", sc.master):
+        cores = (os.cpu_count() or 1) if local[1] == "*" else int(local[1] or 1)
+        limits["the N of --master local[N]"] = cores // cpus
+    elif dynamic:
+        most = conf.get("spark.dynamicAllocation.maxExecutors")
+        if most and (conf.contains("spark.executor.cores") or not standalone):
+            limits["spark.dynamicAllocation.maxExecutors"] = int(most) * each
+    elif sc.master.startswith(("yarn", "k8s://")):
+        if resize and not conf.contains("spark.executor.instances"):
+            sc._jsc.sc().requestTotalExecutors(-(-tasks // each), 0, sc._jvm.PythonUtils.toScalaMap({}))
+        else:
+            limits["--num-executors"] = int(conf.get("spark.executor.instances", "2")) * each
+    if standalone and conf.contains("spark.cores.max"):
+        total, size = int(conf.get("spark.cores.max")), conf.get("spark.executor.cores")
+        limits["--total-executor-cores"] = total // int(size) * each if size else total // cpus
+    for name, slots in limits.items():
+        if slots < tasks:
+            raise MusterError(
+                f"the job's {tasks} tasks must run at once, and Spark has slots for {slots}.\n"
+                f"Raise {name}, or ask for fewer tasks"
+            )
+
+
+def _files_dir() -> str:
+    """Where --files and --archives are."""
+    return str(os.path.abspath(SparkFiles.getRootDirectory()))
+
+
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host and not host.startswith("[") else host
+
+
+def _without_stack(error: Exception) -> str:
+    try:
+        text = str(error)
+    except (Py4JError, OSError):  # The text of a Java exception is in the JVM.
+        text = "its JVM has gone"
+    noise = re.compile(r"\s|$|Traceback|Driver stacktrace|An error occurred while calling")
+    lines = text.partition("Driver stacktrace")[0].splitlines()
+    return "\n".join(line.lstrip(": ") for line in lines if not noise.match(line))
+
+
+def _relay(stream: IO[bytes]) -> None:
+    """Copies to sys.stderr, which in a notebook is not descriptor 2."""
+    with stream:
+        for line in stream:
+            _write(line.decode(errors="replace"))
+
+
+def _say(message: str) -> None:
+    _write("muster: " + message.replace("\n", "\n        ") + "\n")
+
+
+def _write(text: str) -> None:
+    with contextlib.suppress(OSError, ValueError):  # Under spark-submit, stderr breaks when the JVM ends.
+        sys.stderr.write(text)
+        sys.stderr.flush()
+
+
+def main(args: list[str]) -> int:
+    if "--" not in args[:-1]:
+        _write(f"{__doc__}")
+        return 0 if args in (["--help"], ["-h"]) else _OWN_ERROR
+    conf = SparkConf()
+    # In client mode, YARN would answer a failure with a second attempt that has no driver.
+    sc = SparkContext(conf=conf.setIfMissing("spark.yarn.maxAppAttempts", "1"))
+    code = _OWN_ERROR
+    try:
+        code = _run(sc, args, resize=True)["exit_code"]
+    except MusterError as error:
+        _say(str(error))
+    except KeyboardInterrupt:
+        code = 130
+    finally:
+        with contextlib.suppress(Py4JError, OSError):
+            sc._jsc.sc().stop(code)  # Only this form tells YARN, in client mode, that the job failed.
+            sc.stop()
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
