@@ -58,12 +58,22 @@ func readSections(file string, sections map[string][]string, depth int) error {
 			}
 		case strings.HasPrefix(line, "["):
 			section = word
-		case strings.HasPrefix(line, "dns_canonicalize_hostname"): // The library knows no "fallback".
+		case section == "[libdefaults]" && !usedDefault(line):
 		case line != "":
 			sections[section] = append(sections[section], line)
 		}
 	}
 	return err
+}
+
+// usedDefault keeps the library to the settings that matter here, since it
+// fails on valid forms of others.
+func usedDefault(line string) bool {
+	key, _, _ := strings.Cut(line, "=")
+	return slices.Contains([]string{
+		"default_realm", "dns_lookup_kdc", "udp_preference_limit", "clockskew", "ticket_lifetime",
+		"default_tkt_enctypes", "default_tgs_enctypes", "permitted_enctypes",
+	}, strings.TrimSpace(key))
 }
 
 // offering narrows the ciphers to those that the keytab has keys for, or the

@@ -77,7 +77,7 @@ var variable = regexp.MustCompile(`\$\{[^${}\s]+\}`)
 // Get returns a setting with its variables expanded, or "". A variable with no
 // value stays as it is written, and so does one that refers to itself.
 func (c *Conf) Get(name string) string {
-	const maxDepth, maxLength = 20, 1 << 20
+	const maxDepth, maxLength = 20, 32 << 10
 	value := c.values[name]
 	for range maxDepth {
 		size := len(value)

@@ -53,7 +53,12 @@ func (c *Conf) readFile(file string, depth int) error {
 	if len(data) > maxFileSize {
 		return fmt.Errorf("%s is larger than %d MiB", file, maxFileSize>>20)
 	}
-	p := parser{xml.NewDecoder(bytes.NewReader(toUTF8(data))), c, file, depth}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return fmt.Errorf("%s is empty; restore it, or remove it", file)
+	}
+	// Go's parser refuses XML 1.1, which differs in nothing that matters here.
+	data = bytes.Replace(toUTF8(data), []byte(`<?xml version="1.1"`), []byte(`<?xml version="1.0"`), 1)
+	p := parser{xml.NewDecoder(bytes.NewReader(data)), c, file, depth}
 	p.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
 	p.Entity = map[string]string{}
 	if err := p.elements(true); !errors.Is(err, io.EOF) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -73,6 +74,16 @@ func (c *Cluster) StopDataNode(t testing.TB) {
 func (c *Cluster) StartDataNodes(t testing.TB) {
 	t.Helper()
 	c.Do(t, "start-datanodes")
+}
+
+// Freeze makes every server mute, with its connections open, until thaw is called. No other method
+// answers meanwhile.
+func (c *Cluster) Freeze(t testing.TB) (thaw func()) {
+	t.Helper()
+	check(t, c.process.Process.Signal(syscall.SIGSTOP))
+	thaw = func() { _ = c.process.Process.Signal(syscall.SIGCONT) }
+	t.Cleanup(thaw)
+	return thaw
 }
 
 // SafeMode makes the file system read-only, or writable again.

@@ -1,0 +1,155 @@
+//go:build real
+
+package hdfsutil
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"muster/hdfsutil/internal/conf"
+	"muster/internal/testenv/hadoop"
+)
+
+// A tap stands between the client and the NameNodes.
+type tap struct {
+	packets atomic.Int64
+	// dropAnswerTo is a method whose next call is made, but never answered.
+	dropAnswerTo atomic.Pointer[string]
+}
+
+// startTap returns the URI of the cluster as seen through a tap.
+func startTap(t *testing.T, c *hadoop.Cluster) (*tap, string) {
+	settings, err := conf.Load(c.ConfDir)
+	must(t, err)
+	service, err := settings.Service("hdfs", strings.TrimPrefix(c.URI, "hdfs://"))
+	must(t, err)
+	var group sync.WaitGroup
+	t.Cleanup(group.Wait)
+	p, site := &tap{}, `<configuration><property name="dfs.ha.namenodes.tap" value="0,1"/>`
+	for i, address := range service.Addresses {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		t.Cleanup(func() { _ = listener.Close() })
+		site += fmt.Sprintf(`<property name="dfs.namenode.rpc-address.tap.%d" value="%s"/>`, i, listener.Addr())
+		group.Go(func() {
+			for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+				group.Go(func() { p.relay(client, address) })
+			}
+		})
+	}
+	dir := t.TempDir()
+	write(t, dir, "hdfs-site.xml", site+"</configuration>")
+	t.Setenv("HADOOP_CONF_DIR", dir)
+	return p, "hdfs://tap"
+}
+
+func (p *tap) relay(client net.Conn, address string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", address)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	var drop atomic.Bool
+	go func() {
+		defer client.Close()
+		_, _ = io.Copy(writerFunc(func(answer []byte) (int, error) {
+			if drop.Load() {
+				return 0, io.ErrClosedPipe
+			}
+			return client.Write(answer)
+		}), server)
+	}()
+	_, _ = io.Copy(writerFunc(func(packet []byte) (int, error) {
+		p.packets.Add(1)
+		if method := p.dropAnswerTo.Load(); method != nil && bytes.Contains(packet, []byte(*method)) {
+			drop.Store(p.dropAnswerTo.CompareAndSwap(method, nil))
+		}
+		return server.Write(packet)
+	}), client)
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func TestLostAnswerRepeatsNoChange(t *testing.T) {
+	c := haCluster(t)
+	p, uri := startTap(t, c)
+	dir := testDir(t)
+	s := openStore(t, uri+dir)
+	must(t, s.MkdirAll(t.Context(), ""))
+	for _, method := range []string{"create", "addBlock", "complete", "rename2"} {
+		p.dropAnswerTo.Store(&method)
+		must(t, s.Create(t.Context(), "claim", []byte(method)))
+		must(t, s.Put(t.Context(), "record", strings.NewReader(method)))
+		if p.dropAnswerTo.Load() != nil {
+			t.Fatalf("there was no call of %s", method)
+		}
+		if got := c.ReadFile(t, dir+"/claim") + c.ReadFile(t, dir+"/record"); got != method+method {
+			t.Fatalf("the files hold %q", got)
+		}
+		wantIs(t, s.Create(t.Context(), "claim", nil), fs.ErrExist)
+		must(t, s.Remove(t.Context(), "claim"))
+	}
+}
+
+func TestKindnessToTheNameNode(t *testing.T) {
+	p, uri := startTap(t, haCluster(t))
+	s, _ := startSpool(t, openStore(t, uri+testDir(t)), 50*time.Millisecond)
+	l, m := s.Log("log"), startMirror(t, s, MirrorOptions{Lead: true})
+	write(t, m.Dir(), "model", "weights")
+	fmt.Fprint(l, "first")
+	must(t, s.Flush(t.Context()))
+	must(t, m.Push(t.Context()))
+
+	p.packets.Store(0)
+	time.Sleep(2500 * time.Millisecond) // The library by itself would renew its lease twice.
+	if n := p.packets.Swap(0); n != 0 {
+		t.Errorf("a quiet executor made %d calls", n)
+	}
+	fmt.Fprint(l, "second")
+	must(t, s.Flush(t.Context()))
+	if n := p.packets.Load(); n != 1 {
+		t.Errorf("shipping a log's new bytes took %d calls, want 1", n)
+	}
+}
+
+func TestMirrorOnHDFS(t *testing.T) {
+	c := haCluster(t)
+	eachProtocol(t, c, func(t *testing.T, run Store) {
+		s, _ := startSpool(t, run, time.Hour)
+		lead, other := startMirror(t, s, MirrorOptions{Lead: true}), startMirror(t, s, MirrorOptions{})
+		for name, content := range oddFiles {
+			write(t, lead.Dir(), name, content)
+			write(t, other.Dir(), name, "clash")
+		}
+		checkpoint(t, lead, 1)
+		write(t, other.Dir(), "ckpt-1/rank1", noise(2<<20))
+		must(t, lead.Push(t.Context()))
+		must(t, other.Close(t.Context()))
+		wantInHadoop(t, c, run, "files/12%3A30/a%3Ab", "colon")
+
+		resumed, want := startMirror(t, s, MirrorOptions{Lead: true}), tree(t, lead.Dir())
+		want["ckpt-1/rank1"] = noise(2 << 20)
+		wantTree(t, resumed.Dir(), want)
+		checkpoint(t, resumed, 2)
+		tooLong := strings.Repeat(":", 100)
+		write(t, resumed.Dir(), tooLong, "x")
+		write(t, resumed.Dir(), "zz", "goes all the same")
+		wantSays(t, resumed.Push(t.Context()), "name limit")
+		wantInHadoop(t, c, run, "files/zz", "goes all the same")
+		must(t, os.Remove(resumed.Dir()+"/"+tooLong))
+		must(t, resumed.Push(t.Context()))
+		wantList(t, run, "files", "12%3A30", "50%", "a%253Ab", "caf%E9", "checkpoint", "ckpt-2", "zz", "学 習\n")
+	})
+}
