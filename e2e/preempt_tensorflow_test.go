@@ -52,7 +52,9 @@ func (j *spotJob) replaceAndFinish() (savedAtStop int) {
 	j.lead.expect(0)
 	j.server.expect(0)
 	expectContains(t, j.server.stderr(), "worker:1", "was preempted")
-	expectContains(t, j.lead.stderr(), "was stopped, and exited with code 42")
+	for _, p := range []*proc{j.lead, j.doomed} {
+		expectContains(t, p.stderr(), "was stopped, and exited with code 42")
+	}
 
 	stepLine := regexp.MustCompile(`(?m)^step (\d+)`)
 	for worker := range 2 {
