@@ -371,3 +371,20 @@ func TestFailedUploadKeepsTheOldCheckpoint(t *testing.T) {
 		wantTree(t, f.dir+"/files", files{"checkpoint": "ckpt-2/data", "ckpt-2/data": noise(20_000)})
 	})
 }
+
+func TestPushInterruptsAFollowersDownload(t *testing.T) {
+	spoolTest(t, func(t *testing.T, f *faulty, run Store, s *Spool, _ *logtest.Hook) {
+		m := startMirror(t, s, MirrorOptions{Lead: true, Follow: true})
+		write(t, f.dir, "files/theirs", "slow")
+		f.before(func(ctx context.Context, op, name string) error {
+			if op == "open" && name == "files/theirs" {
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})
+		pass(testInterval)
+		write(t, m.Dir(), "ours", "urgent")
+		must(t, m.Push(t.Context()))
+		wantStored(t, run, "files/ours", "urgent")
+	})
+}

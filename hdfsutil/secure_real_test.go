@@ -67,6 +67,9 @@ func TestSecuredCluster(t *testing.T) {
 		wantSays(t, second(Open(t.Context(), c.URI)), "no token for localhost:", "ha-hdfs:testns")
 	})
 	with("privacy", c.TokenEnv(t, "WRITABLE"), both("delegation token for 127.0.0.1:", roundTrip))
+	with("no TLS", c.KeytabEnv(), func(t *testing.T) {
+		wantSays(t, openStore(t, strings.TrimPrefix(c.WebURI, "s")).MkdirAll(t.Context(), ""), "use swebhdfs://")
+	})
 	with("no configuration", "HADOOP_CONF_DIR="+t.TempDir(), func(t *testing.T) {
 		eachProtocol(t, c, func(t *testing.T, s Store) { wantSays(t, s.MkdirAll(t.Context(), ""), "wants Kerberos") })
 	})

@@ -38,7 +38,7 @@ func TestCredentialsAreChosenOrExplained(t *testing.T) {
 		t.Fatal(err, marshalErr)
 	}
 	good, cut := save(t, dir, "keytab", string(data)), save(t, dir, "cut", string(data[:len(data)-9]))
-	noTokens := save(t, dir, "tokens", "HDTS\x00\x00\x00")
+	noTokens := save(t, dir, "tokens,1", "HDTS\x00\x00\x00")
 	for _, c := range []struct {
 		conf *conf.Conf
 		env  []string
@@ -55,7 +55,7 @@ func TestCredentialsAreChosenOrExplained(t *testing.T) {
 		{secure, []string{"KRB5CCNAME=DIR:" + dir}, "/tkt: no such file"},
 		{secure, []string{"KRB5CCNAME=" + cut}, "not a Kerberos ticket cache"},
 		{secure, []string{"HADOOP_TOKEN_FILE_LOCATION=" + noTokens}, "has no token for nn:8020"},
-		{secure, []string{"HADOOP_TOKEN_FILE_LOCATION=" + good}, "not a Hadoop token file"},
+		{secure, []string{"HADOOP_TOKEN_FILE_LOCATION=" + good + "," + cut}, "keytab: not a Hadoop token file"},
 		{secure, []string{"HADOOP_TOKEN_FILE_LOCATION=" + save(t, dir, "short", "HDTS\x00\x01\x8f\xff")}, "cut short"},
 	} {
 		base := []string{

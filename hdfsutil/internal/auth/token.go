@@ -33,7 +33,11 @@ type Tokens struct {
 // Current reads the files anew, since something may keep them fresh.
 func (t *Tokens) Current(ctx context.Context) (Token, error) {
 	var tokens []Token
-	for file := range strings.SplitSeq(t.files, ",") {
+	files := []string{t.files}
+	if _, err := os.Stat(t.files); err != nil { // A list, unless the commas are part of a name.
+		files = strings.Split(t.files, ",")
+	}
+	for _, file := range files {
 		data, err := os.ReadFile(strings.TrimSpace(file))
 		if err != nil {
 			return Token{}, loginError(fmt.Errorf("HADOOP_TOKEN_FILE_LOCATION: %w", err))

@@ -71,8 +71,3 @@ func Permanent(err error) bool {
 // IdleAppender is how long a file with nothing to add is held open. In HDFS an
 // open file costs a lease, and a thread on each of its DataNodes.
 const IdleAppender = time.Minute
-
-// BadName reports whether an error is about one file's name alone.
-func BadName(err error) bool {
-	return errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, fs.ErrInvalid)
-}

@@ -5,6 +5,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -45,6 +46,9 @@ type Mirror struct {
 	warned  sync.Map
 	stop    sync.Once
 
+	pushes    atomic.Int32
+	interrupt atomic.Pointer[context.CancelFunc] // Of the latest routine download.
+
 	waiting map[string]*waiter   // Changed files that are not stored yet.
 	pruned  map[string]time.Time // When a file was found missing.
 	// resting is set while no command runs. A file that vanishes then was not
@@ -76,15 +80,27 @@ func (m *Mirror) Start() {
 	m.lane.Start(func(ctx context.Context) error {
 		err := m.upload(ctx, false)
 		if m.cfg.Follow && (err == nil || backend.Permanent(err)) {
-			if err := m.download(ctx, false); err != nil {
-				return err
-			}
+			return cmp.Or(err, m.follow(ctx))
 		}
 		return err
 	})
 	if m.cfg.Follow {
 		m.lane.Kick()
 	}
+}
+
+// follow gives way to a Push, which may have a preemption's deadline to meet.
+func (m *Mirror) follow(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	m.interrupt.Store(&cancel)
+	if m.pushes.Load() > 0 {
+		return nil
+	}
+	if err := m.download(ctx, false); ctx.Err() == nil {
+		return err
+	}
+	return nil
 }
 
 // Stop ends the background work, finished or not.
@@ -107,6 +123,11 @@ func (m *Mirror) Pull(ctx context.Context) error {
 // Push waits until the store holds what the command left.
 func (m *Mirror) Push(ctx context.Context) error {
 	defer m.resting.Store(true)
+	m.pushes.Add(1)
+	defer m.pushes.Add(-1)
+	if cancel := m.interrupt.Load(); cancel != nil {
+		(*cancel)()
+	}
 	return m.lane.Await(ctx, func(ctx context.Context) error { return m.upload(ctx, true) })
 }
 

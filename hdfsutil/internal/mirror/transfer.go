@@ -3,13 +3,15 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
+	"io/fs"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
-
-	"muster/hdfsutil/internal/backend"
 )
 
 const (
@@ -70,7 +72,7 @@ func (m *Mirror) transfer(ctx context.Context, verb string, files []*file, stage
 		case o.err == nil:
 			m.lane.Advance(verb+" "+o.file.name, math.MaxInt64)
 			moved.files.Add(1)
-		case backend.BadName(o.err):
+		case hopeless(o.err):
 			passedOver = cmp.Or(passedOver, o.err)
 		default:
 			failure = o.err
@@ -78,6 +80,12 @@ func (m *Mirror) transfer(ctx context.Context, verb string, files []*file, stage
 		}
 	}
 	return cmp.Or(failure, ctx.Err(), passedOver)
+}
+
+// hopeless reports whether an error is one file's own, and will not pass.
+func hopeless(err error) bool {
+	return slices.ContainsFunc([]error{errUnreadable, fs.ErrInvalid, syscall.ENAMETOOLONG, syscall.ENOTDIR, syscall.EISDIR},
+		func(kind error) bool { return errors.Is(err, kind) })
 }
 
 // progress counts what a transfer has moved.

@@ -128,6 +128,8 @@ func (f *FS) send(ctx context.Context, method, target, authorization string, bod
 		return nil, fmt.Errorf("%w: %w; set SSL_CERT_FILE to the cluster's certificates in PEM form", backend.ErrLogin, err)
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return nil, fmt.Errorf("%w: %s has no TLS; use webhdfs://", errors.ErrUnsupported, request.URL.Host)
+	case err != nil && strings.Contains(err.Error(), `malformed HTTP response "\x15`): // A TLS alert.
+		return nil, fmt.Errorf("%w: %s wants TLS; use swebhdfs://", errors.ErrUnsupported, request.URL.Host)
 	case err != nil:
 		return nil, err
 	case response.StatusCode >= http.StatusBadRequest:
