@@ -124,15 +124,3 @@ func buildVersion() string {
 	}
 	return "devel"
 }
-
-// supervised runs work in a supervisor. In the front it starts one, which parses
-// the same command line and comes back here.
-func (in *invocation) supervised(work func() (int, error)) (_ int, err error) {
-	if !proctree.Supervised() {
-		return proctree.Front(in.argv, os.Environ())
-	}
-	if in.link, err = proctree.Attach(in.Bool("lifeline")); err != nil {
-		return 0, err
-	}
-	return work()
-}

@@ -59,10 +59,11 @@ func (in *invocation) startKeeper() (int, error) {
 		return 0, err
 	}
 	defer answers.Close()
-	messages, stderr, err := os.Pipe()
+	r, stderr, err := os.Pipe()
 	if err != nil {
 		return 0, err
 	}
+	messages := proctree.NewPipe(r)
 	defer messages.Close()
 	keeper, err := proctree.Start(proctree.Spec{
 		Path: proctree.Self, Argv: in.argv, Env: environ.Set(os.Environ(), keeperVariable+"=1"), Stdout: stdout, Stderr: stderr, Session: true,
@@ -72,12 +73,12 @@ func (in *invocation) startKeeper() (int, error) {
 		return 0, err
 	}
 	var showing sync.WaitGroup
-	defer showing.Wait()
-	showing.Go(func() { _, _ = io.Copy(in.stderr, proctree.Drainable(messages)) })
-	defer proctree.Drain(messages)
-
+	showing.Go(func() { _, _ = io.Copy(in.stderr, messages) })
 	var run begun
-	if json.NewDecoder(answers).Decode(&run) != nil {
+	err = json.NewDecoder(answers).Decode(&run)
+	messages.Drain()
+	showing.Wait()
+	if err != nil {
 		return cmp.Or(keeper.Wait().Code, record.OwnError), nil // It has said why.
 	}
 	if in.Bool("json") {

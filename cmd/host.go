@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"strconv"
-	"sync"
 
 	"muster/driver"
 	"muster/internal/proctree"
@@ -37,27 +35,6 @@ func (in *invocation) listen(address, secret string) (net.Listener, error) {
 	return l, nil
 }
 
-// joinAddress is where executors find l. For a listener on all interfaces, that
-// is the first one's address, which needs no DNS and no route.
-func joinAddress(l net.Listener) string {
-	bound := l.Addr().(*net.TCPAddr)
-	if !bound.IP.IsUnspecified() {
-		return bound.String()
-	}
-	best := net.IPv4(127, 0, 0, 1)
-	interfaces, _ := net.Interfaces() // With none, loopback is all there is.
-	for _, nic := range interfaces {
-		addresses, _ := nic.Addrs()
-		for _, address := range addresses {
-			own, ok := address.(*net.IPNet)
-			if ok && nic.Flags&net.FlagRunning != 0 && own.IP.IsGlobalUnicast() && (best.IsLoopback() || best.To4() == nil && own.IP.To4() != nil) {
-				best = own.IP
-			}
-		}
-	}
-	return net.JoinHostPort(best.String(), strconv.Itoa(bound.Port))
-}
-
 // startJob starts a job, unless a stop is asked for first. With no job, the code
 // and error say how to exit.
 func (in *invocation) startJob(o driver.Options) (_ *driver.Job, code int, err error) {
@@ -75,6 +52,11 @@ func (in *invocation) startJob(o driver.Options) (_ *driver.Job, code int, err e
 	})
 	job, err := driver.Start(ctx, o)
 	stopWatching()
+	if job != nil {
+		_, spool := job.Storage()
+		in.link.Note(runNote, job.Dir())
+		in.link.Note(spoolNote, spool.Dir())
+	}
 	switch {
 	case early == nil:
 		return job, 0, err
@@ -84,24 +66,4 @@ func (in *invocation) startJob(o driver.Options) (_ *driver.Job, code int, err e
 	job.Handle(*early)
 	code, err = job.Wait()
 	return nil, code, err
-}
-
-// handleRequests passes signals and their like to handle until stop is called.
-func (in *invocation) handleRequests(handle func(proctree.Request)) (stop func()) {
-	done := make(chan struct{})
-	var handling sync.WaitGroup
-	handling.Go(func() {
-		for {
-			select {
-			case r := <-in.link.Requests:
-				handle(r)
-			case <-done:
-				return
-			}
-		}
-	})
-	return func() {
-		close(done)
-		handling.Wait()
-	}
 }

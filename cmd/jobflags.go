@@ -146,7 +146,7 @@ func checkShape(c reservation.Config, mirrored bool) error {
 func checkPlaces(o driver.Options) error {
 	odd := func(r rune) bool { return r == '/' || r == ':' || unicode.IsControl(r) }
 	if o.AppID == "." || o.AppID == ".." || len(o.AppID) > 200 || strings.ContainsFunc(o.AppID, odd) || !utf8.ValidString(o.AppID) {
-		return fmt.Errorf("the application id %q cannot name a directory.\nGive --app-id a short name without / or :", o.AppID)
+		return fmt.Errorf("the application id %q cannot name a directory.\nGive --app-id a short name with no slash or colon", o.AppID)
 	}
 	if o.Logdir == "" || !utf8.ValidString(o.Logdir) {
 		return fmt.Errorf("--logdir %q is empty or not UTF-8.\nGive a path or a URI", o.Logdir)

@@ -35,7 +35,7 @@ func launch(in *invocation) (int, error) {
 		if local.Env, err = in.maskGPUs(ownEnvironment()); err != nil {
 			return 0, err
 		}
-		o.Secret, o.Nearby = rand.Text(), true
+		o.Secret, o.Nearby, o.Config.OneHost = rand.Text(), true, true
 		if o.Listener, err = in.listen("127.0.0.1:0", o.Secret); err != nil {
 			return 0, err
 		}

@@ -122,7 +122,8 @@ func (in *invocation) execute(executor wrapper.Options) (int, error) {
 	if in.underDocker() {
 		executor.MaxGrace = initGrace
 	}
-	executor.Requests, executor.Note = in.link.Requests, in.link.Note
+	executor.Requests = in.link.Requests
+	executor.Spooling = func(dir string) { in.link.Note(spoolNote, dir) }
 	return wrapper.Run(executor)
 }
 

@@ -59,7 +59,7 @@ func serve(in *invocation) (int, error) {
 		}
 		defer in.handleRequests(job.Handle)()
 
-		fmt.Println(joinAddress(o.Listener))
+		fmt.Println(joinAddress(o.Listener, get[string](in, "advertise")))
 		if in.Bool("json") {
 			in.describe(job, o.Config.Shape.Size())
 			defer func() { _ = json.NewEncoder(os.Stdout).Encode(job.Record()) }() // Its reader may have gone.

@@ -54,7 +54,7 @@ func (in *invocation) request(run storedRun, request record.Request) (*record.Ru
 	switch {
 	case !run.Finished.IsZero():
 		return nil, fmt.Errorf("the run at %s is not open: it has already ended as %s", dir, run.Status)
-	case run.Instance == "":
+	case run.Trial != "":
 		return nil, fmt.Errorf("%s is a trial.\nGive the directory of its search", dir)
 	case !history.Live(run.Run):
 		return nil, fmt.Errorf("the run at %s is not open: its process on %s is gone", dir, run.Owner.Host)

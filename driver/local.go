@@ -35,10 +35,11 @@ type localTasks struct {
 	Local
 	job            *Job
 	stdout, stderr *screen
-	tasks, copying sync.WaitGroup
+	tasks          sync.WaitGroup
 
 	mu      sync.Mutex
 	running map[int]*proctree.Process
+	copiers []chan struct{} // Each is closed when a pipe has been copied to its end.
 }
 
 // Launch runs one executor for each place, and a new one for each that goes
@@ -153,12 +154,17 @@ func (t *localTasks) pipeTo(s *screen, place int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.copying.Go(func() {
+	copied := make(chan struct{})
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.copiers = append(t.copiers, copied)
+	go func() {
+		defer close(copied)
 		defer r.Close()
 		p := &prefixer{screen: s, task: t.job.o.Config.Shape.Task(place).String(), json: t.JSON}
 		defer p.Close()
 		_, _ = io.Copy(p, r) // Neither side can fail.
-	})
+	}()
 	return w, nil
 }
 
@@ -180,23 +186,28 @@ func (t *localTasks) wait(stopping context.Context) {
 		return
 	}
 	t.tasks.Wait()
-	copied := make(chan struct{})
-	go func() {
-		defer close(copied)
-		t.copying.Wait()
-	}()
-	select {
-	case <-copied:
-	case <-stopping.Done():
-		select {
-		case <-copied:
-		case <-time.After(drainPatience):
-		}
-	}
+	t.awaitOutput(stopping)
 	// An executor that was killed whole has left its command to us.
 	grace, cancel := context.WithTimeout(context.Background(), proctree.OrphanGrace)
 	defer cancel()
 	if _, err := (proctree.Tree{}).Stop(grace); err != nil {
 		t.job.o.Log.Warn(err)
+	}
+}
+
+// awaitOutput waits for as long as the reader of stdout takes, unless the job
+// is told to stop.
+func (t *localTasks) awaitOutput(stopping context.Context) {
+	stopped := stopping.Done()
+	var gaveUp <-chan time.Time
+	for rest := t.copiers; len(rest) > 0; {
+		select {
+		case <-rest[0]:
+			rest = rest[1:]
+		case <-stopped:
+			stopped, gaveUp = nil, time.After(drainPatience)
+		case <-gaveUp:
+			return
+		}
 	}
 }

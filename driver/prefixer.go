@@ -22,9 +22,6 @@ type screen struct {
 	open *prefixer // Whose line is unfinished.
 }
 
-// write ignores errors: a broken screen must not break a task.
-func (s *screen) write(text []byte) { _, _ = s.out.Write(text) }
-
 // prefixer writes one task's output to a screen, with its name before each line.
 type prefixer struct {
 	*screen
@@ -37,7 +34,7 @@ type prefixer struct {
 	midLine bool
 }
 
-// Write never fails.
+// Write never fails: a broken screen must not break the task.
 func (p *prefixer) Write(data []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -103,7 +100,7 @@ func (p *prefixer) emit(n int) {
 	if p.open = p; batch[len(batch)-1] == '\n' {
 		p.open = nil
 	}
-	p.write(batch)
+	_, _ = p.out.Write(batch)
 }
 
 // appendPiece adds text that runs to the end of a line at most.

@@ -155,7 +155,7 @@ func (t *trials) score(dir string, trial *record.Run) {
 func (j *journal) trialSheet(trial search.Trial, now time.Time) *sheet {
 	if j.trials[trial.Dir] == nil {
 		j.trials[trial.Dir] = &sheet{tasks: make([]record.Task, 1), run: &record.Run{
-			Format: record.Format, AppID: j.run.AppID, Kind: j.run.Kind, ID: j.run.ID, Status: record.Running,
+			Format: record.Format, AppID: j.run.AppID, Kind: j.run.Kind, ID: j.run.ID, Trial: trial.Dir, Status: record.Running,
 			Params: trial.Point.JSON(), Span: record.Span{Started: now},
 		}}
 	}

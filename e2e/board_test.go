@@ -65,7 +65,7 @@ func TestTensorBoardTaskEndsAfterItsTimeout(t *testing.T) {
 	b := boardBox(t, "touch enough; exec sleep 600")
 	b.setenv("TB_TERMINATION_TIMEOUT_SECONDS=0.5")
 	p := b.run(0, "launch", "--workers", "1", "--tensorboard", "task", "--", "/bin/sh", "-c", untilEnough+`; echo "$TF_CONFIG"`)
-	expectContains(t, p.stderr(), "tensorboard:0 has 500ms more")
+	expectContains(t, p.stderr(), "tensorboard:0 has up to 500ms more")
 	if config := p.stdout(); strings.Count(config, `"cluster"`) != 1 || strings.Contains(config, "tensorboard") {
 		t.Errorf("want only the worker to run the command, and to know of no TensorBoard task; got %s", config)
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/json"
+	"flag"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -17,7 +18,11 @@ import (
 )
 
 // patience bounds every wait. It is no claim about speed.
-const patience = 3 * time.Minute
+var patience = 3 * time.Minute
+
+func init() {
+	flag.DurationVar(&patience, "patience", patience, "how long a test waits for anything")
+}
 
 // box is one test's world: a directory, and an environment that marks every
 // process started in it. When the test ends, a process that is still alive, a

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -26,12 +27,17 @@ var atExit []func()
 func released() string { return filepath.Join(testenv.Root(), "bin", "muster") }
 
 func TestMain(m *testing.M) {
+	actRole()
 	dir, err := os.MkdirTemp("", "muster-e2e-")
 	if err == nil {
 		defer os.RemoveAll(dir)
 		err = build(dir)
 	}
 	if err != nil {
+		panic(err)
+	}
+	// Most tests wait rather than compute, so more run at once than there are cores.
+	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
 	m.Run()

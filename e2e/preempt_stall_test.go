@@ -37,9 +37,9 @@ func TestPyTorchStallNamesTheRankAndItsLine(t *testing.T) {
 	job := b.start("launch", "--workers", "2", "--stall-timeout", "4s", "--",
 		"sh", "-c", `ulimit -c "$(ulimit -Hc)"; exec python train.py`)
 
-	code := job.wait()
-	if run := b.expectRun(record.Failed, code, record.ReasonStalled); code == 0 || run.Cause.Task != "worker:1" {
-		t.Errorf("the code is %d and the cause %+v", code, run.Cause)
+	job.expect(134) // The SIGABRT that made it write its stacks.
+	if run := b.expectRun(record.Failed, 134, record.ReasonStalled); run.Cause.Task != "worker:1" {
+		t.Errorf("the cause is %+v", run.Cause)
 	}
 	expectContains(t, job.stderr(), "went quiet first")
 	expectContains(t, b.attemptFile("worker:1", 1, record.OutputFile), `train.py", line 14 in <module>`)

@@ -13,7 +13,7 @@ import (
 // savesWhenStopped trains until SIGTERM, and then keeps the notice as its checkpoint.
 const savesWhenStopped = `
 [ "$MUSTER_ATTEMPT" = 1 ] || exec test -s "$MUSTER_OUTPUT_DIR/saved.0"
-trap 'until [ -e "$MUSTER_PREEMPT_FILE" ]; do sleep 0.05; done; cp "$MUSTER_PREEMPT_FILE" "$MUSTER_OUTPUT_DIR/saved.$RANK"; exit 42' TERM
+trap 'cp "$MUSTER_PREEMPT_FILE" "$MUSTER_OUTPUT_DIR/saved.$RANK"; exit 42' TERM
 touch training.$RANK
 while :; do sleep 0.05; done`
 
@@ -130,4 +130,19 @@ func TestPreemptWithdrawnNoticeStopsNothing(t *testing.T) {
 	warned.expect(0)
 	server.expect(0)
 	expectContains(t, server.stderr(), "scheduled event Reboot", "withdrawn")
+}
+
+func TestPreemptEndsALaunchWhoseMachineIsGoing(t *testing.T) {
+	t.Parallel()
+	b, mock := newBox(t), metadata.Start(t)
+	resume := mock.Pause()
+	job := b.start("launch", "--workers", "2", "--max-restarts", "1", "--preempt", "gce", "--preempt-endpoint", mock.Addr(),
+		"--", "sh", "-c", savesWhenStopped)
+	b.awaitFile("training.0", "training.1")
+	mock.Preempt()
+	resume()
+	job.expect(42)
+	if run := b.expectRun(record.Preempted, 42, record.ReasonPreempted); run.Attempts != 1 {
+		t.Errorf("%d attempts", run.Attempts)
+	}
 }

@@ -74,14 +74,19 @@ func (c *Client) Receive() (Order, error) {
 
 // Close ends the session.
 func (c *Client) Close() {
-	c.end(net.ErrClosed)
+	c.abandon(net.ErrClosed)
+	c.workers.Wait()
+}
+
+// abandon ends the session in a way that the server can see, should it return.
+func (c *Client) abandon(why error) {
+	c.end(why)
 	if c.beacon != nil {
 		_ = c.beacon.Close() // First, so that the server does not wait for a return.
 	}
 	c.reading.Lock()
+	defer c.reading.Unlock()
 	c.attach(nil)
-	c.reading.Unlock()
-	c.workers.Wait()
 }
 
 func (c *Client) use(conn net.Conn) {
@@ -97,7 +102,7 @@ func (c *Client) use(conn net.Conn) {
 		switch {
 		case !c.uses(conn):
 		case c.dialer.server != nil, errors.Is(err, errTooLarge), errors.Is(err, errGarbled):
-			c.end(fmt.Errorf("lost the server: %w", err))
+			c.abandon(fmt.Errorf("lost the server: %w", err))
 		default:
 			c.suspect()
 		}
@@ -156,7 +161,7 @@ func (c *Client) beat(timeout time.Duration) {
 		}
 		switch silence := c.silence.Add(1); {
 		case silence > beats:
-			c.end(fmt.Errorf("lost the server at %s: no answer for %s", c.dialer.Address, console.Duration(timeout)))
+			c.abandon(fmt.Errorf("lost the server at %s: no answer for %s", c.dialer.Address, console.Duration(timeout)))
 		case silence > 2:
 			// After a break, TCP's own backoff can outlast the timeout.
 			c.suspect()
@@ -182,7 +187,7 @@ func (c *Client) mend() {
 		}
 		conn, _, err := c.dialer.connect(c.over, func(net.Conn) (greeting, error) { return greeting{Resume: c.id}, nil })
 		if err != nil {
-			c.end(err)
+			c.abandon(err)
 			return
 		}
 		select {

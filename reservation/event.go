@@ -67,6 +67,9 @@ type Trials interface {
 type Config struct {
 	Shape Shape
 	Settings
+	// OneHost says that all executors are on the server's machine, so a
+	// preemption leaves nothing to restart on.
+	OneHost     bool
 	MaxRestarts int
 	JoinTimeout time.Duration
 	// Attempts is how many the run had before, if it is being continued.

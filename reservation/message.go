@@ -110,6 +110,7 @@ type End struct {
 // Order is a message from the server. Exactly one field is set.
 type Order struct {
 	Assign *Assignment `json:",omitempty"`
+	Wait   bool        `json:",omitempty"` // Its place is taken for now.
 	Start  bool        `json:",omitempty"` // Every member is ready.
 	Finale bool        `json:",omitempty"` // To the evaluator and TensorBoard: the others' files are stored.
 	Notice *Notice     `json:",omitempty"`

@@ -70,12 +70,12 @@ func (r *rules) step(now time.Time, input func()) []delivery {
 	if input != nil {
 		input()
 	}
+	if r.verdict == nil && r.halted == nil {
+		r.await(r.plan.schedule())
+	}
 	r.timed = slices.DeleteFunc(r.timed, func(a *attempt) bool { return a.unfinished == 0 })
 	for _, a := range r.timed {
 		r.expire(a)
-	}
-	if r.verdict == nil && r.halted == nil {
-		r.await(r.plan.schedule())
 	}
 	if r.halted != nil && r.live == 0 {
 		r.end(*r.halted)

@@ -60,6 +60,10 @@ type progress struct {
 
 func (a *attempt) decided() bool { return a.succeeded || a.failure != nil }
 
+func (a *attempt) preempted() bool {
+	return a.failure != nil && a.failure.Cause.Reason == record.ReasonPreempted
+}
+
 func (r *rules) role(m *member) Role { return r.Shape.Task(m.place).Role }
 
 // begin assigns an attempt to members, which are in order of place.
@@ -93,6 +97,9 @@ func (r *rules) begin(a *attempt, members []*member, cluster *Cluster) {
 		}})
 		ranks[at]++
 		r.emit(m, Event{Kind: Assigned, Text: r.endpoint(m).String()})
+	}
+	if r.doomed(a) != nil {
+		r.spreadNotice(a)
 	}
 }
 
@@ -243,7 +250,7 @@ func (r *rules) done(m *member, o *Outcome) {
 		a.unstoredBy = &Verdict{record.OwnError, r.blame(m, record.ReasonStore, o.Unstored)}
 	}
 	r.finish(m)
-	r.dismissIfGoing(m)
+	r.dismissIfGoing(m, a.preempted())
 }
 
 // finish takes m out of its attempt, which may conclude it.

@@ -30,20 +30,25 @@ func (r *rules) leave(m *member, l Leave) {
 	}
 }
 
-// dismissIfGoing releases a member that has finished its attempt and cannot
-// take another.
-func (r *rules) dismissIfGoing(m *member) {
+// dismissIfGoing releases a member that has no attempt and cannot take another:
+// it was told to go, or its machine's time is up. preempted says that its last
+// attempt ended for a notice, as the next one would.
+func (r *rules) dismissIfGoing(m *member, preempted bool) {
 	switch {
 	case r.members[m.ID] != m, m.Hosts && m.leaving:
 	case m.leaving:
 		r.release(m, End{Code: terminated})
-	case m.notice != nil && m.Hosts:
+	case m.notice == nil, !preempted && !r.due(m.notice.Deadline.Add(-r.Grace-uploadMargin)):
+	case r.takesServer(m):
 		r.halt(Verdict{terminated, r.preemption(m)}, r.Grace)
-	case m.notice != nil:
+	default:
 		r.emit(m, Event{Kind: Left, Text: "its machine is being preempted"})
 		r.release(m, End{Code: terminated, Message: r.preemption(m).Message})
 	}
 }
+
+// takesServer reports whether m's machine is going, with the server on it.
+func (r *rules) takesServer(m *member) bool { return m.notice != nil && (m.Hosts || r.OneHost) }
 
 // gone handles a member that has not been heard from since the given time, and
 // never will be.
@@ -107,11 +112,15 @@ func (r *rules) notice(m *member, n Notice) {
 		r.emit(m, Event{Kind: Noticed, Text: fmt.Sprintf("preemption notice from %s (%s): the machine goes in %s",
 			n.Source, n.Detail, console.Duration(max(n.Left, 0).Round(time.Second)))})
 	}
-	a := m.attempt
-	if a == nil {
-		r.dismissIfGoing(m)
-		return
+	if m.attempt == nil {
+		r.dismissIfGoing(m, false)
+	} else {
+		r.spreadNotice(m.attempt)
 	}
+}
+
+// spreadNotice tells a's members of the nearest deadline, or that there is none.
+func (r *rules) spreadNotice(a *attempt) {
 	standing := Notice{Withdrawn: true}
 	if doomed := r.doomed(a); doomed != nil {
 		standing = *doomed.notice

@@ -60,7 +60,7 @@ func (g *gang) schedule() (lacking bool) {
 func (g *gang) wake() time.Time { return g.notBefore }
 
 func (g *gang) settles(a *attempt) *Verdict {
-	hostGoing := slices.ContainsFunc(a.members, func(m *member) bool { return m.Hosts && m.notice != nil })
+	hostGoing := a.preempted() && slices.ContainsFunc(a.members, g.takesServer)
 	switch {
 	case a.failure == nil && a.unstoredBy != nil:
 		return a.unstoredBy // Training is done; running it again would not help.
@@ -80,7 +80,7 @@ func (g *gang) concluded(a *attempt) {
 	g.previous = a.failure
 	var pause time.Duration
 	ran := !a.started.IsZero() && a.failedAt.Sub(a.started) >= quickFailure
-	if ran || a.failure.Cause.Reason == record.ReasonPreempted {
+	if ran || a.preempted() {
 		g.quick = 0
 	} else if g.quick++; g.quick > 1 {
 		pause = min(time.Second<<min(g.quick-2, 10), maxPause)

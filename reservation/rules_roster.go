@@ -63,6 +63,7 @@ func (r *rules) join(h Hello) (refusal string) {
 		r.admit(m)
 	} else {
 		r.standing = append(r.standing, m)
+		r.send(m, &Order{Wait: true})
 	}
 	return ""
 }

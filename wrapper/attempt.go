@@ -1,7 +1,6 @@
 package wrapper
 
 import (
-	"context"
 	"errors"
 	"path"
 	"time"
@@ -67,7 +66,6 @@ func (t *attempt) perform() error {
 	if err := t.files.Pull(t.halt.begun); err != nil {
 		return failure{record.ReasonStore, record.OwnError, err}
 	}
-	defer t.relayNotices()()
 
 	stopRendezvous, err := t.prepareEnvironment()
 	if err != nil {
@@ -128,24 +126,4 @@ func (t *attempt) settle(status record.Status, reason record.Reason, code int, m
 	o.Status, o.Reason, o.ExitCode, o.Message = status, reason, &code, message
 	o.Finish(time.Now())
 	t.e.server.Send(reservation.Report{Exited: o})
-}
-
-// awaitFinale stops the evaluator, or the TensorBoard task, some time after it
-// has the last of the others' files.
-func (t *attempt) awaitFinale() (cancel func()) {
-	return spawn(func(ctx context.Context) {
-		select {
-		case <-t.finale:
-		case <-ctx.Done():
-			return
-		}
-		if err := t.files.Pull(ctx); err != nil && ctx.Err() == nil {
-			t.log.Warnf("could not fetch the last files: %v", err)
-		}
-		select {
-		case <-time.After(t.lingerTime()):
-			t.halt.begin(stop{Stop: reservation.Stop{Why: "training has finished", Grace: min(t.Grace, t.e.MaxGrace)}})
-		case <-ctx.Done():
-		}
-	})
 }

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-	"time"
 
-	"muster/internal/console"
 	"muster/internal/proctree"
 	"muster/internal/record"
 	"muster/reservation"
@@ -42,6 +40,7 @@ func (e *executor) python() string {
 // with it is only ever a warning.
 func (e *executor) startBoard(a *reservation.Assignment, w *workspace) (stop func()) {
 	return spawn(func(ctx context.Context) {
+		defer close(w.noBoard)
 		if err := e.serveBoard(ctx, a, w); err != nil && ctx.Err() == nil {
 			e.Log.Warnf("going on without TensorBoard: %v", err)
 		}
@@ -94,17 +93,4 @@ func listenHost(advertised string) string {
 		return host
 	}
 	return "0.0.0.0"
-}
-
-// lingerTime is how long the evaluator or the TensorBoard task goes on after training.
-func (t *attempt) lingerTime() time.Duration {
-	wait := t.EvaluatorWait
-	if t.Task.Role == reservation.TensorBoard {
-		var err error
-		if wait, err = tensorboard.Linger(t.e.Env); err != nil {
-			t.log.Warn(err)
-		}
-	}
-	t.log.Infof("training has finished; %s has %s more", t.Task, console.Duration(wait))
-	return wait
 }

@@ -42,6 +42,9 @@ func (t *attempt) train() error {
 	oom := watchOOM()
 	defer oom.stop()
 
+	stopNotices := t.relayNotices()
+	defer stopNotices()
+
 	t.sayStarted()
 	command, err := proctree.Start(proctree.Spec{Argv: t.argv(), Env: t.env, Stdin: t.e.Stdin, Stdout: out.stdout, Stderr: out.stderr})
 	if err != nil {
@@ -52,6 +55,7 @@ func (t *attempt) train() error {
 	defer t.watchProgress(out)()
 
 	if !t.wait(command) {
+		stopNotices() // A SIGTERM handler may look for the notice that caused the stop.
 		t.stopCommand(tree, command)
 		return nil
 	}

@@ -12,7 +12,8 @@ import (
 // stop is why an attempt is being ended.
 type stop struct {
 	reservation.Stop
-	own bool // This executor was signalled, rather than told by the server.
+	own    bool // This executor was signalled, rather than told by the server.
+	cutOff bool // This executor has lost its server.
 }
 
 // status is that of a task which this stop cut short.
@@ -22,6 +23,8 @@ func (s stop) status(hosts bool) (record.Status, record.Reason) {
 		return record.Succeeded, ""
 	case s.Reason == record.ReasonPreempted, s.own && !hosts:
 		return record.Preempted, record.ReasonPreempted
+	case s.cutOff:
+		return record.Lost, record.ReasonLost
 	case s.Reason == record.ReasonStalled:
 		return record.Killed, record.ReasonStalled
 	}

@@ -117,7 +117,8 @@ func (in *inbox) follow(server *reservation.Client) (stop func()) {
 	}
 	go func() {
 		defer close(in.over)
-		for in.obey(server.Receive()) {
+		for more := true; more; {
+			more = in.obey(server.Receive())
 		}
 	}()
 	return func() {
@@ -133,7 +134,7 @@ func (in *inbox) obey(order reservation.Order, err error) (more bool) {
 	switch o := in.current; {
 	case err != nil:
 		in.lost = err
-		in.halt(stop{Stop: reservation.Stop{Reason: record.ReasonLost, Why: err.Error(), Grace: in.maxGrace, Code: record.OwnError}})
+		in.halt(stop{cutOff: true, Stop: reservation.Stop{Reason: record.ReasonLost, Why: err.Error(), Grace: in.maxGrace, Code: record.OwnError}})
 		return false
 	case order.End != nil:
 		in.end = *order.End
@@ -146,6 +147,8 @@ func (in *inbox) obey(order reservation.Order, err error) (more bool) {
 		}
 		in.haltIfLeaving()
 		offer(in.queue, in.current) // There is room: the last one was answered.
+	case order.Wait:
+		in.log.Info("standing by until a place in the job is free")
 	case o == nil:
 	case order.Start:
 		offer(o.start, struct{}{})

@@ -18,8 +18,11 @@ import (
 const (
 	pipeSize  = 1 << 20 // Fewer, larger reads when the command is fast.
 	chunkSize = 256 << 10
-	tailBytes = 4 << 10
+	tailBytes = 8 << 10
 	tailLines = 20
+	tailWidth = 300
+
+	catchUpTime = 250 * time.Millisecond
 )
 
 // Streams are muster's standard streams. A nil Stdin gives the command /dev/null.
@@ -31,12 +34,12 @@ type Streams struct {
 type output struct {
 	stdout, stderr *os.File // For the command.
 
-	log     io.Writer
-	halt    *halt
-	relay   *relay // nil unless the server shows this task's output.
-	readers []*os.File
-	pumps   sync.WaitGroup
-	last    atomic.Pointer[time.Time] // When it last wrote.
+	log   io.Writer
+	halt  *halt
+	relay *relay // nil unless the server shows this task's output.
+	pipes []*pipe
+	pumps sync.WaitGroup
+	last  atomic.Pointer[time.Time] // When it last wrote.
 
 	mu     sync.Mutex
 	recent []byte
@@ -61,33 +64,54 @@ func (t *attempt) openOutput() (*output, error) {
 	return o, nil
 }
 
+// pipeTo makes a pipe for the command and starts copying from it.
 func (o *output) pipeTo(to *terminal) (*os.File, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	_, _ = unix.FcntlInt(w.Fd(), unix.F_SETPIPE_SZ, pipeSize) // The default size only costs speed.
-	o.readers = append(o.readers, r)
-	o.pumps.Go(func() { o.pump(r, to) })
+	p := &pipe{Pipe: proctree.NewPipe(r)}
+	if len(o.pipes) > 0 {
+		p.after = o.pipes[0]
+	}
+	o.pipes = append(o.pipes, p)
+	o.pumps.Go(func() { o.pump(p, to) })
 	return w, nil
 }
 
-func (o *output) pump(r *os.File, to *terminal) {
-	defer r.Close()
-	from := proctree.Drainable(r)
+type pipe struct {
+	*proctree.Pipe
+	kept  atomic.Int64 // How much of what was read has been logged.
+	after *pipe        // For stderr, stdout.
+}
+
+// catchUp waits briefly until all that is now in the pipe has been logged.
+// Otherwise a traceback could land before output that came long before it.
+func (p *pipe) catchUp() {
+	goal := p.Written()
+	for since := time.Now(); p.kept.Load() < goal && time.Since(since) < catchUpTime; {
+		time.Sleep(100 * time.Microsecond)
+	}
+}
+
+func (o *output) pump(from *pipe, to *terminal) {
+	defer from.Close()
 	for chunk := make([]byte, chunkSize); ; {
 		n, err := from.Read(chunk)
-		if n > 0 {
-			shown := to.show(chunk[:n])
-			o.keep(chunk[:n])
-			if !shown(o.halt) {
-				chunk = make([]byte, chunkSize) // The stuck write still holds the old one.
-			}
-			o.last.Store(new(time.Now())) // Waiting for the terminal is no stall of the command's.
-		}
 		if err != nil {
 			return
 		}
+		shown := to.show(chunk[:n])
+		if from.after != nil {
+			from.after.catchUp()
+		}
+		o.keep(chunk[:n])
+		from.kept.Add(int64(n))
+		if !shown(o.halt) {
+			chunk = make([]byte, chunkSize) // The stuck write still holds the old one.
+		}
+		o.last.Store(new(time.Now()))
 	}
 }
 
@@ -115,14 +139,20 @@ func (o *output) tail() string {
 	if len(o.recent) == tailBytes && len(lines) > 1 {
 		lines = lines[1:] // It has lost its beginning.
 	}
-	return strings.Join(lines[max(len(lines)-tailLines, 0):], "\n")
+	lines = lines[max(len(lines)-tailLines, 0):]
+	for i, line := range lines {
+		if runes := []rune(line); len(runes) > tailWidth {
+			lines[i] = string(runes[:tailWidth]) + "..."
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 // close copies what is left, once the command's tree has ended, and gives the tail.
 func (o *output) close() string {
 	_, _ = o.stdout.Close(), o.stderr.Close() // They may be one file, or nil.
-	for _, r := range o.readers {
-		proctree.Drain(r) // A process outside the tree may have been handed the other side.
+	for _, p := range o.pipes {
+		p.Drain() // A process outside the tree may have been handed the other side.
 	}
 	o.pumps.Wait()
 	if o.relay != nil {

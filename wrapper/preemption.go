@@ -23,13 +23,13 @@ func (e *executor) watchPreemption() (stop func()) {
 	})
 }
 
-// relayNotices keeps MUSTER_PREEMPT_FILE true to what the server says of any member.
+// relayNotices keeps MUSTER_PREEMPT_FILE true to what the server says of any
+// member. Once stop has returned, every notice received before it is posted.
 func (t *attempt) relayNotices() (stop func()) {
 	return spawn(func(ctx context.Context) {
-		for {
+		for ctx.Err() == nil || len(t.notices) > 0 {
 			select {
 			case <-ctx.Done():
-				return
 			case n := <-t.notices:
 				t.e.server.Send(reservation.Report{Upload: t.files.LongestUpload()})
 				if err := t.postNotice(n); err != nil {

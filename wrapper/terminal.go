@@ -37,14 +37,14 @@ func (t *terminal) show(p []byte) (wait func(*halt) bool) {
 		t.write(p)
 	}()
 	return func(h *halt) bool {
-		if !finishes(done, h.begun) {
+		if !finishes(h.begun, done) {
 			t.stuck = done
 		}
 		return t.stuck == nil
 	}
 }
 
-func finishes(done <-chan struct{}, stopping context.Context) bool {
+func finishes(stopping context.Context, done <-chan struct{}) bool {
 	select {
 	case <-done:
 		return true

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"muster/hdfsutil"
-	"muster/internal/console"
 	"muster/internal/record"
 	"muster/reservation"
 	"muster/tensorboard"
@@ -29,12 +28,14 @@ type workspace struct {
 	spool     *hdfsutil.Spool
 	files     *hdfsutil.Mirror // In a search, only what TensorBoard reads; else nil.
 	stopBoard func()
-	shared    bool // The store and the spool are the server's to close.
+	// noBoard is closed when this executor has no TensorBoard, or no longer.
+	noBoard chan struct{}
+	shared  bool // The store and the spool are the server's to close.
 }
 
 // openWorkspace also starts TensorBoard, if this executor has it.
 func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment, attemptDir string) (_ *workspace, err error) {
-	w := &workspace{store: e.Store, spool: e.Spool, shared: e.Spool != nil, stopBoard: func() {}}
+	w := &workspace{store: e.Store, spool: e.Spool, shared: e.Spool != nil, stopBoard: func() {}, noBoard: make(chan struct{})}
 	if !w.shared {
 		if w.store, err = openRun(ctx, a, attemptDir); err != nil {
 			return nil, err
@@ -44,9 +45,7 @@ func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment,
 			parents = append(parents, dir) // It may be the only writable mount.
 		}
 		w.spool = hdfsutil.NewSpool(w.store, hdfsutil.SpoolOptions{Parents: parents, Interval: a.SyncInterval, Patience: a.UploadTimeout, Log: e.Log})
-	}
-	if dir := w.spool.Dir(); dir != "" {
-		e.Note(fmt.Sprintf("To store the rest of its logs, run: muster sync %s", console.Quote(dir)))
+		e.Spooling(w.spool.Dir())
 	}
 
 	board := e.hostsBoard(a)
@@ -65,6 +64,8 @@ func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment,
 	}
 	if board {
 		w.stopBoard = e.startBoard(a, w)
+	} else {
+		close(w.noBoard)
 	}
 	return w, nil
 }

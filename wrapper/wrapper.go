@@ -48,8 +48,8 @@ type Options struct {
 	Spool *hdfsutil.Spool
 
 	Requests <-chan proctree.Request
-	// Note leaves a line for the user in case this process is killed.
-	Note func(string)
+	// Spooling is told of the executor's own spool, in case this process is killed.
+	Spooling func(dir string)
 	// Opened, if set, is called once there is an output directory.
 	Opened func(runDir, outputDir string)
 	Log    *logrus.Logger

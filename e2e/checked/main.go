@@ -22,7 +22,9 @@ func main() {
 		goleak.IgnoreAnyFunction("muster/internal/proctree.reap"),
 		goleak.IgnoreAnyFunction("muster/internal/console.(*Stream).drain"),
 		goleak.IgnoreAnyFunction("muster/wrapper.(*terminal).write"),
-		goleak.IgnoreAnyFunction("muster/driver.(*screen).write"),
+		goleak.IgnoreAnyFunction("muster/driver.(*prefixer).Write"),
+		goleak.IgnoreAnyFunction("muster/driver.(*prefixer).Write.func1"),
+		goleak.IgnoreAnyFunction("muster/driver.(*prefixer).Close"),
 	)
 	if dir := os.Getenv("E2E_FINDINGS"); err != nil && dir != "" {
 		report := fmt.Appendf(nil, "%q: %v", os.Args, err)

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -58,16 +59,31 @@ func Duration(d time.Duration) string {
 	return text
 }
 
-// Quote writes a command line so that a POSIX shell reads back the same words.
+// Quote writes a command line so that a shell reads back the same words.
 func Quote(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		quoted[i] = word
-		if word == "" || strings.ContainsFunc(word, special) {
+		if strings.ContainsFunc(word, unicode.IsControl) {
+			quoted[i] = escape(word)
+		} else if word == "" || strings.ContainsFunc(word, special) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+// escape writes a word on one printable line, in the shell's $'...' form.
+func escape(word string) string {
+	text := "$'"
+	for _, b := range []byte(word) {
+		if b < ' ' || b > '~' || b == '\'' || b == '\\' {
+			text += fmt.Sprintf(`\%03o`, b)
+		} else {
+			text += string(rune(b))
+		}
+	}
+	return text + "'"
 }
 
 func special(r rune) bool {

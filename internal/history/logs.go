@@ -38,7 +38,7 @@ func CopyLog(ctx context.Context, w io.Writer, run hdfsutil.Store, q LogQuery) e
 		if err != nil {
 			return err
 		}
-		last := q.Follow == 0 || !Live(r) && (r.Instance != "" || !r.Finished.IsZero()) // A trial's record is not refreshed.
+		last := q.Follow == 0 || !Live(r) && (r.Trial == "" || !r.Finished.IsZero()) // A trial's record is not refreshed.
 		if task == "" {
 			if task, err = pickTask(ctx, run, r, q.Task); err != nil && last {
 				return err

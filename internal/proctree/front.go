@@ -2,6 +2,7 @@ package proctree
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -24,10 +25,9 @@ const OrphanGrace = time.Second
 
 // Front runs this program again as the supervisor, forwards signals to it, and
 // returns its exit code. If the supervisor dies without finishing, Front ends
-// what it left behind and returns an error.
+// what it left behind and returns a *Crash.
 func Front(args, env []string) (int, error) {
 	signals := notify()
-	defer signal.Stop(signals)
 	if err := becomeSubreaper(); err != nil {
 		return 0, err
 	}
@@ -68,10 +68,27 @@ func Front(args, env []string) (int, error) {
 
 	grace, cancel := context.WithTimeout(context.Background(), OrphanGrace)
 	defer cancel()
-	if _, err := orphans.Stop(grace); err != nil {
-		return 0, fmt.Errorf("the supervisor %s, and %w%s", supervisor.Wait(), err, notes)
+	crash := &Crash{exit: supervisor.Wait()}
+	_, crash.survivors = orphans.Stop(grace)
+	for line := range strings.Lines(notes) {
+		_ = json.Unmarshal([]byte(line), &crash.Notes) // The last may have been cut short.
 	}
-	return 0, fmt.Errorf("the supervisor %s; every process that it left has been ended.%s", supervisor.Wait(), notes)
+	return 0, crash
+}
+
+// Crash is the death of a supervisor that had not finished.
+type Crash struct {
+	Notes map[string]string // The last value that it gave Link.Note for each key.
+
+	exit      Exit
+	survivors error
+}
+
+func (c *Crash) Error() string {
+	if c.survivors != nil {
+		return fmt.Sprintf("the supervisor %s, and %v", c.exit, c.survivors)
+	}
+	return fmt.Sprintf("the supervisor %s; every process that it left has been ended", c.exit)
 }
 
 // strangers recognises processes that the front did not start, such as a
@@ -92,7 +109,8 @@ func becomeSubreaper() error {
 }
 
 // notify catches the signals that muster acts on. One that was ignored at start,
-// as under nohup, stays ignored, here and in every child.
+// as under nohup, stays ignored, here and in every child. The others stay
+// caught to the end, so that a late one cannot change the exit code.
 func notify() chan os.Signal {
 	// Catching SIGPIPE turns a broken stdout into an error. Ignoring it would be
 	// inherited by the command.

@@ -2,10 +2,10 @@ package proctree
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strconv"
 	"sync"
 	"syscall"
@@ -84,9 +84,9 @@ func openLink(fd int) *os.File {
 	return os.NewFile(uintptr(fd), "link")
 }
 
-// Note leaves a line for the front to print if the supervisor is killed.
-func (l *Link) Note(text string) {
-	_, _ = l.file.WriteString("\n" + text) // With the front gone, nobody would print it.
+// Note leaves a value for the front to find in a Crash.
+func (l *Link) Note(key, value string) {
+	_ = json.NewEncoder(l.file).Encode(map[string]string{key: value}) // With the front gone, nobody needs it.
 }
 
 // Close tells the front that cleanup is complete.
@@ -124,8 +124,6 @@ func (l *Link) readSignals(signals chan os.Signal) {
 		case sig := <-signals:
 			l.deliver(heard.request(sig.(syscall.Signal)))
 		case <-l.closed.Done():
-			// A late signal must not change the exit code, so they stay caught.
-			signal.Ignore(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
 			return
 		}
 	}

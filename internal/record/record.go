@@ -148,6 +148,7 @@ type Run struct {
 	Kind     string `json:"kind"`
 	ID       int    `json:"id"`
 	Name     string `json:"name,omitempty"`
+	Trial    string `json:"trial,omitempty"` // In a trial's record, its directory below the run's.
 	Status   Status `json:"status"`
 	ExitCode *int   `json:"exit_code"`
 	Cause    *Cause `json:"cause,omitempty"`

@@ -1,0 +1,74 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"muster/driver"
+	"muster/hdfsutil"
+	"muster/internal/console"
+	"muster/internal/proctree"
+)
+
+const (
+	// What a supervisor tells its front, in case it is killed.
+	spoolNote = "spool"
+	runNote   = "run"
+
+	salvageTime = 10 * time.Second
+)
+
+// supervised runs work in a supervisor. In the front it starts one, which parses
+// the same command line and comes back here.
+func (in *invocation) supervised(work func() (int, error)) (_ int, err error) {
+	if !proctree.Supervised() {
+		code, err := proctree.Front(in.argv, os.Environ())
+		if crash, ok := errors.AsType[*proctree.Crash](err); ok {
+			err = errors.Join(err, in.salvage(crash))
+		}
+		return code, err
+	}
+	if in.link, err = proctree.Attach(in.Bool("lifeline")); err != nil {
+		return 0, err
+	}
+	return work()
+}
+
+// salvage stores what a killed supervisor had not.
+func (in *invocation) salvage(crash *proctree.Crash) (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), salvageTime)
+	defer cancel()
+	if dir := crash.Notes[spoolNote]; dir != "" {
+		if _, gone := os.Stat(dir); gone == nil && hdfsutil.Sync(ctx, dir, in.log) != nil {
+			err = fmt.Errorf("to store the rest of its logs, run: muster sync %s", console.Quote(dir))
+		}
+	}
+	if dir := crash.Notes[runNote]; dir != "" {
+		err = errors.Join(err, driver.Salvage(ctx, dir, crash.Error()))
+	}
+	return err
+}
+
+// handleRequests passes signals and their like to handle until stop is called.
+func (in *invocation) handleRequests(handle func(proctree.Request)) (stop func()) {
+	done := make(chan struct{})
+	var handling sync.WaitGroup
+	handling.Go(func() {
+		for {
+			select {
+			case r := <-in.link.Requests:
+				handle(r)
+			case <-done:
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		handling.Wait()
+	}
+}

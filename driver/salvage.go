@@ -1,0 +1,40 @@
+package driver
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"muster/hdfsutil"
+	"muster/internal/history"
+	"muster/internal/record"
+)
+
+// Salvage closes the record of a run whose server was killed, so that it is not
+// left RUNNING with the URL of a TensorBoard that is gone.
+func Salvage(ctx context.Context, runDir, message string) error {
+	store, err := hdfsutil.Open(ctx, runDir)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	run, err := history.Load(ctx, store, ".")
+	if err != nil {
+		return err
+	}
+	if gone, _ := history.OwnerGone(run.Owner); !gone || !run.Finished.IsZero() {
+		return nil // It was finished after all, or has been continued.
+	}
+	if run.Cause == nil {
+		run.Status, run.Cause = record.Failed, &record.Cause{Host: run.Owner.Host, Reason: record.ReasonLost, Message: message}
+	}
+	run.ExitCode, run.Updated = new(record.OwnError), time.Now().UTC()
+	run.Finish(run.Updated)
+	for i, task := range run.Tasks {
+		if task.Status == record.Running {
+			run.Tasks[i].Status = record.Lost
+		}
+	}
+	return errors.Join(store.Remove(ctx, record.BoardFile), store.Put(ctx, record.RunFile, bytes.NewReader(record.Encode(run))))
+}

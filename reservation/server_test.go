@@ -1,0 +1,169 @@
+package reservation
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"muster/internal/record"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func serve(t *testing.T, workers int, secret string) (*Server, string, <-chan Event) {
+	events := make(chan Event, 100)
+	s := NewServer(Config{Shape: Shape{Workers: workers}, JoinTimeout: time.Hour, Settings: Settings{Mode: Gang, HeartbeatTimeout: time.Hour}},
+		func(e Event) { events <- e })
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err == nil {
+		err = s.Serve(l, secret)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { s.Close(t.Context()) })
+	return s, l.Addr().String(), events
+}
+
+func TestFramePastTheLimitIsRefusedUnread(t *testing.T) {
+	_, address, events := serve(t, 1, "")
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	if _, err := (door{}).knock(conn); err != nil {
+		t.Fatal(err)
+	}
+	header := make([]byte, headerBytes)
+	binary.BigEndian.PutUint32(header, maxGreeting+1)
+	if _, err := conn.Write(header); err != nil {
+		t.Fatal(err)
+	}
+	if answer, _ := io.ReadAll(conn); len(answer) > 0 || len(events) > 0 {
+		t.Errorf("the server answered %q and saw %d events", answer, len(events))
+	}
+	if _, err := readFrame(bytes.NewReader(header), maxGreeting); !errors.Is(err, errTooLarge) {
+		t.Errorf("readFrame: %v", err)
+	}
+}
+
+// A client that does not check the server still has to prove itself.
+func TestServerRefusesAClientWithAnotherKey(t *testing.T) {
+	_, address, events := serve(t, 1, "right")
+	d, err := NewDialer(address, "wrong")
+	if err != nil {
+		t.Fatal(err)
+	}
+	d.door.tls.VerifyConnection = nil
+	if err := d.Stop(t.Context()); err == nil || len(events) > 0 {
+		t.Errorf("Stop gave %v, and the server saw %d events", err, len(events))
+	}
+}
+
+func TestOtherVersionIsNamed(t *testing.T) {
+	err := door{}.compare([]byte(magic + "\x07\x00"))
+	if _, refused := errors.AsType[*Refusal](err); !refused || !strings.Contains(err.Error(), "protocol 7") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestMessagesSurviveEveryReconnection(t *testing.T) {
+	_, address, events := serve(t, 1, "secret")
+	d, _ := NewDialer(address, "secret")
+	c, err := d.Join(t.Context(), Hello{Index: AnyIndex})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	if order, err := c.Receive(); err != nil || order.Assign.Cluster.Endpoints()[0].Host != "127.0.0.1" {
+		t.Fatalf("got %+v, %v", order, err)
+	}
+	const text = "the quick brown fox jumps over the lazy dog"
+	for i := range text {
+		if c.Send(Report{Output: []byte{text[i]}}); i%5 == 0 {
+			c.mu.Lock()
+			hangUp(c.conn)
+			c.mu.Unlock()
+			time.Sleep(time.Duration(i) * 100 * time.Microsecond) // Only to vary where the break falls.
+		}
+	}
+	c.Send(Report{Done: outcome(0)})
+	var got string
+	for e := range events {
+		if e.Kind == Output {
+			got += e.Text
+		} else if e.Kind == Ended {
+			break
+		}
+	}
+	if order, err := c.Receive(); got != text || err != nil || order.End == nil || order.End.Code != 0 {
+		t.Errorf("the server got %q; the client %+v, %v", got, order, err)
+	}
+}
+
+func TestJoinGivesUpWithItsContext(t *testing.T) {
+	port, err := PortRange{}.Hold()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer port.Release()
+	d, _ := NewDialer(Endpoint{"127.0.0.1", port.Number}.String(), "")
+	ctx, cancel := context.WithCancel(t.Context())
+	d.Waiting = func(error) { cancel() }
+	if _, err := d.Join(ctx, Hello{}); err == nil || !strings.Contains(err.Error(), "connection refused") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// FuzzDecoder feeds a stream of frames to both sides' decoders, and whatever
+// decodes to the rules. Nothing may panic, and what is accepted must encode again.
+func FuzzDecoder(f *testing.F) {
+	stream := func(messages ...any) (b []byte) {
+		for _, m := range messages {
+			b = frame{payload: encode(m)}.appendTo(b)
+		}
+		return b
+	}
+	f.Add(stream(greeting{Join: &Hello{ID: "a", Address: "x"}}, Report{Ready: true}, Report{Exited: outcome(3)}, Report{Done: outcome(0)}))
+	f.Add(stream(Report{Notice: &Notice{Left: -1}}, Report{Quiet: &Quiet{}}, Report{Leave: &Leave{}}, Report{Done: &Outcome{}}))
+	f.Add(stream(&Order{cluster: packCluster(Shape{Chiefs: 1, Workers: 1}, []Endpoint{{"a", 1}, {"a", 2}})}, &Order{Assign: &Assignment{}}))
+	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		tb := newTable(t, Shape{Workers: 2}, restarts(1)).start("a", "b")
+		for r := bytes.NewReader(data); ; {
+			next, err := readFrame(r, maxGreeting)
+			if err != nil {
+				return
+			}
+			if order, err := decodeOrder(next.payload); err == nil && order.cluster != nil {
+				if got, want := len(order.cluster.Endpoints()), order.cluster.Shape.clusterSize(); got != want {
+					t.Fatalf("%d endpoints for a cluster of %d", got, want)
+				}
+			}
+			var g greeting
+			if json.Unmarshal(next.payload, &g) == nil && g.Join != nil && tb.members[g.Join.ID] == nil {
+				tb.do(func() { tb.join(*g.Join) })
+			}
+			var report Report
+			if json.Unmarshal(next.payload, &report) == nil {
+				tb.say(string(rune('a'+next.number%2)), report)
+			}
+			for _, d := range tb.orders {
+				encode(d.order)
+			}
+			if v := tb.verdict; v != nil && v.Cause.Status() != record.Succeeded && v.Code == 0 {
+				t.Fatalf("a failure with code 0: %+v", v.Cause)
+			}
+		}
+	})
+}
