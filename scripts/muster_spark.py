@@ -10,10 +10,12 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
 import re
 import secrets
+import shlex
 import shutil
 import subprocess
 import sys
@@ -71,7 +73,8 @@ def _run(sc: SparkContext, args: Sequence[str], *, resize: bool) -> dict[str, An
         afterwards.callback(_SparkJob(sc, job, task, server).finish)
         record: dict[str, Any] = json.loads(server.read_line())
     if record["status"] == "PREEMPTED":
-        _say(f"to resume, submit again with --app-id {job['app_id']} --run-id {job['run_id']} before the --")
+        flags = shlex.join(["--app-id", job["app_id"], "--run-id", str(job["run_id"])])
+        _say(f"to resume, submit again with {flags} before the --")
     code = server.process.returncode  # Unlike the record's, it covers a record that could not be stored.
     return {**record, "run_dir": job["run_dir"], "exit_code": code if code >= 0 else 128 - code}
 
@@ -199,7 +202,7 @@ class _SparkJob:
                 if (placed := stage.numActiveTasks + stage.numCompletedTasks) < wanted:
                     _say(
                         f"Spark has found slots for {placed} of {wanted} tasks so far.\n"
-                        "Check that the cluster has the cores, memory and GPUs free for the rest."
+                        "If the rest do not come, check the cluster's free cores, memory and GPUs."
                     )
 
     def finish(self) -> None:
@@ -336,12 +339,12 @@ def _write(text: str) -> None:
 
 
 def main(args: list[str]) -> int:
-    if "--" not in args[:-1]:
+    asked = not {"--help", "-h"}.isdisjoint(itertools.takewhile(lambda arg: arg != "--", args))
+    if asked or "--" not in args[:-1]:
         _write(f"{__doc__}")
-        return 0 if args in (["--help"], ["-h"]) else _OWN_ERROR
-    conf = SparkConf()
+        return 0 if asked else _OWN_ERROR
     # In client mode, YARN would answer a failure with a second attempt that has no driver.
-    sc = SparkContext(conf=conf.setIfMissing("spark.yarn.maxAppAttempts", "1"))
+    sc = SparkContext(conf=SparkConf().setIfMissing("spark.yarn.maxAppAttempts", "1"))
     code = _OWN_ERROR
     try:
         code = _run(sc, args, resize=True)["exit_code"]

@@ -1,0 +1,231 @@
+//go:build real
+
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"muster/internal/record"
+	"muster/internal/testenv"
+	"muster/internal/testenv/hadoop"
+)
+
+func TestSparkTrainsIntoTheHDFSHome(t *testing.T) {
+	b := onStandalone(t).withHDFS()
+	p := b.submit(nil, b.withTensorFlow("tensorflow_allreduce.py", "--workers", "2", "--tensorboard", "lead", "--",
+		"python", "tensorflow_allreduce.py", "--steps", "60", "--step-seconds", "0", "--wait-for", b.path("seen"))...)
+
+	p.awaitOutput("step 60: loss") // The command is still running.
+	response, err := http.Get(strings.TrimSuffix(awaitMatch(p, `TensorBoard is at (\S+)\n`), "/") + "/data/environment")
+	b.must(err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		t.Errorf("TensorBoard answers %s", response.Status)
+	}
+	b.write("seen", "")
+	expectContains(t, p.expect(0).stdout(), "run 1 SUCCEEDED")
+
+	dir := shownRunDir(p)
+	if !regexp.MustCompile(`^` + b.hdfs.URI + `/user/alice/muster-runs/app-\d+-\d+/collective_all_reduce/run\.1$`).MatchString(dir) {
+		t.Errorf("the run is at %s", dir)
+	}
+	b.expectTrained(dir)
+}
+
+// expectTrained checks a run of tensorflow_allreduce.py with two workers.
+func (b *sparkBox) expectTrained(dir string) *record.Run {
+	b.t.Helper()
+	run := b.expectStored(dir, record.Succeeded)
+	if run.Metric == nil || *run.Metric < 0.9 {
+		b.t.Errorf("the model has not learnt: %s", record.Encode(run))
+	}
+	for _, task := range []string{"worker:0", "worker:1"} {
+		expectContains(b.t, b.storedOutput(dir, task, run.Attempts), "all-reduce of 1..2: 3", "accuracy: ")
+	}
+	expectContains(b.t, strings.Join(b.hdfs.List(b.t, dir+"/files"), "\n"), "checkpoints/checkpoint", "train/events.out.tfevents")
+	return run
+}
+
+func TestSparkParameterServerUnderDynamicAllocation(t *testing.T) {
+	b := onStandalone(t)
+	b.configure("spark.dynamicAllocation.enabled=true", "spark.executor.cores=2", "spark.cores.max=4")
+	p := b.submit(nil, b.withTensorFlow("tensorflow_parameter_server.py", "--workers", "1", "--ps", "1", "--",
+		"python", "tensorflow_parameter_server.py")...).expect(0)
+	expectContains(t, p.stdout(), "the weights live on /job:ps", "after 150 steps the weights are 2.00 -3.00")
+	if run := b.expectRun(record.Succeeded, 0, ""); run.Kind != "parameter_server" || len(run.Tasks) != 3 {
+		t.Errorf("want a chief, a worker and a ps: %s", record.Encode(run))
+	}
+}
+
+func TestSparkReplacesAKilledExecutor(t *testing.T) {
+	b := onStandalone(t).withHDFS()
+	const train = `[ "$MUSTER_ATTEMPT" = 1 ] && set -- --step-seconds 0.5 --save-every 10 --wait-for never
+		exec python tensorflow_allreduce.py --step-seconds 0 "$@"`
+	p := b.submit(nil, b.withTensorFlow("tensorflow_allreduce.py",
+		"--workers", "2", "--max-restarts", "1", "--grace", "1s", "--sync-interval", "200ms", "--", "sh", "-c", train)...)
+	dir := shownRunDir(p)
+	p.awaitThat("a checkpoint in HDFS", func() bool { return b.stored(dir, "files/checkpoints/checkpoint") != "" })
+
+	// The lead's, so that the checkpoint can only come back from HDFS.
+	b.must(syscall.Kill(b.executorOf("0"), syscall.SIGKILL))
+	p.expect(0)
+	if run := b.expectTrained(dir); run.Attempts != 2 {
+		t.Errorf("want 2 attempts, got %d", run.Attempts)
+	}
+	resumed := awaitMatch(p, `(resumed after step [1-9]\d*\n)`)
+	expectContains(t, b.storedOutput(dir, "worker:1", 2), resumed)
+	expectContains(t, b.storedOutput(dir, "worker:0", 1), "step 1: loss")
+}
+
+func TestSparkReportsAFailingCommand(t *testing.T) {
+	b := onStandalone(t)
+	b.configure("spark.eventLog.enabled=true", "spark.eventLog.dir="+b.path("events"),
+		"spark.eventLog.compress=false", "spark.eventLog.rolling.enabled=false")
+	b.must(os.Mkdir(b.path("events"), 0o700))
+	p := b.submit(nil, "--workers", "2", "--", "sh", "-c",
+		`[ "$RANK" = 0 ] && exec sleep 1000; seq 100000 >&2; echo "shapes $((1+2)) and 4 differ" >&2; exit 7`).expect(7)
+	expectContains(t, p.stdout(), "run 1 FAILED", "worker:1", "shapes 3 and 4 differ")
+	b.expectRun(record.Failed, 7, record.ReasonExit)
+
+	events := b.read(b.glob("events/*")[0])
+	if started := strings.Count(events, `"Event":"SparkListenerTaskStart"`); started != 2 || strings.Contains(events, "ExceptionFailure") {
+		t.Errorf("Spark started %d tasks, want 2 and no failure", started)
+	}
+}
+
+func TestSparkDriverEnds(t *testing.T) {
+	for name, end := range map[string]func(*sparkBox, *proc){
+		"Ctrl-C":             func(_ *sparkBox, p *proc) { p.signalGroup(syscall.SIGINT) },
+		"SIGKILL to the JVM": func(_ *sparkBox, p *proc) { p.signal(syscall.SIGKILL) },
+		"SIGKILL to all":     func(_ *sparkBox, p *proc) { p.signalGroup(syscall.SIGKILL) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := onStandalone(t).withHDFS()
+			b.configure("spark.executor.cores=2")
+			// Only the cleanup can store the logs in time.
+			p := b.submit(nil, append([]string{"--workers", "2", "--sync-interval", "1h"}, b.stubborn()...)...)
+			dir := shownRunDir(p)
+			b.awaitFile("up.worker:0", "up.worker:1")
+			end(b, p)
+			if p.wait() == 0 {
+				t.Error("spark-submit exited with 0")
+			}
+			b.awaitNoProcesses()
+			b.expectKilled(dir, record.Preempted)
+		})
+	}
+}
+
+func TestSparkSpeculationDoesNoHarm(t *testing.T) {
+	b := onStandalone(t)
+	b.configure("spark.executor.cores=2", "spark.cores.max=4", "spark.speculation=true", "spark.speculation.task.duration.threshold=1s",
+		"spark.scheduler.minRegisteredResourcesRatio=1", "spark.scheduler.maxRegisteredResourcesWaitingTime=3m")
+	p := b.submit(nil, "--workers", "2", "--", "sh", "-c",
+		`cd "$0"; echo "$MUSTER_TASK" >>starts; until [ -e go ]; do sleep 0.1; done`, b.dir)
+	p.awaitThat("two copies of each task", func() bool { return len(b.fronts("0")) == 2 && len(b.fronts("1")) == 2 })
+	b.write("go", "")
+	p.expect(0)
+	b.expectRun(record.Succeeded, 0, "")
+	if starts := strings.Fields(b.read("starts")); !slices.Equal(slices.Sorted(slices.Values(starts)), []string{"worker:0", "worker:1"}) {
+		t.Errorf("want each command to start once, got %v", starts)
+	}
+}
+
+// The search has more workers than slots, and HDFS is a nameservice that only Spark's settings describe.
+func TestSparkGridSearchIntoHDFS(t *testing.T) {
+	b := onStandalone(t).withHDFS()
+	b.setenv("HADOOP_CONF_DIR=")
+	b.configure("spark.executor.cores=2", "spark.hadoop.dfs.nameservices=lake", "spark.hadoop.dfs.ha.namenodes.lake=nn",
+		"spark.hadoop.dfs.namenode.rpc-address.lake.nn="+strings.TrimPrefix(b.hdfs.URI, "hdfs://"))
+	b.files = append(b.files, filepath.Join(testenv.Root(), "examples/search_objective.py"))
+	p := b.submit(nil, "--workers", "3", "--logdir", "hdfs://lake/user/alice/searches", "--search", "grid", "--direction", "min",
+		"--param", "layers=2,4,8", "--param", "opt=sgd,rmsprop", "--",
+		testenv.Tool(t, "spark", "python"), "search_objective.py", "--layers", "{layers}", "--opt", "{opt}").expect(0)
+
+	dir := shownRunDir(p)
+	run := b.expectStored(dir, record.Succeeded)
+	if run.Search.Done != 6 || run.Best.Trial != "layers=4&opt=rmsprop" || run.Best.Metric != 0 || run.Worst.Metric != 5 {
+		t.Errorf("wrong outcome: %s", record.Encode(run))
+	}
+	expectContains(t, b.stored(dir, "layers=2&opt=sgd/metric"), "2")
+	expectContains(t, b.stored(dir, "summary"), "rmsprop")
+}
+
+func TestSparkSaysWhenTasksHaveNoPlace(t *testing.T) {
+	b := onStandalone(t)
+	b.configure("spark.executor.memory=1t")
+	p := b.submit(nil, "--workers", "2", "--", "true")
+	p.awaitOutput("Spark has found slots for 0 of 2 tasks so far")
+	b.run(0, "stop", b.runDir())
+	p.expect(143)
+	b.expectRun(record.Killed, 143, record.ReasonStopped)
+}
+
+func TestSpark35(t *testing.T) {
+	b := newSparkBox(t, "spark3").withHDFS()
+	b.setenv("SPARK_SCALA_VERSION=2.12")
+	b.write("job.sh", `echo "$MUSTER_TASK of $WORLD_SIZE has $OMP_NUM_THREADS threads"; [ "$RANK" = 1 ] || exit 3`)
+	b.files = append(b.files, "job.sh")
+	p := b.submit([]string{"--master", "local-cluster[1,4,512]", "--conf", "spark.task.cpus=2"}, "--workers", "2", "--", "sh", "job.sh")
+	expectContains(t, p.expect(3).stdout(), "worker:0 of 2 has 2 threads")
+	b.expectStored(shownRunDir(p), record.Failed)
+}
+
+func TestSparkLocalMaster(t *testing.T) {
+	b := newSparkBox(t, "spark")
+	local := []string{"--master", "local[2]", "--conf", "spark.executorEnv.OMP_NUM_THREADS=5"}
+	p := b.submit(local, "--workers", "2", "--", "sh", "-c", `echo "$WORLD_SIZE with $OMP_NUM_THREADS threads"`)
+	expectContains(t, p.expect(0).stdout(), "2 with 5 threads")
+	b.expectRun(record.Succeeded, 0, "")
+
+	b.files = []string{"conf/log4j2.properties"}
+	expectContains(t, b.submit(local, "--", "true").expect(125).stdout(), "cannot find the muster binary", "--files")
+}
+
+func TestSparkWithAKerberosTicket(t *testing.T) {
+	b := newSparkBox(t, "spark")
+	b.hdfs = hadoop.Shared(t, hadoop.Options{Secure: true})
+	b.setenv(append(b.hdfs.Env(), b.hdfs.TicketCacheEnv(t))...)
+	realm := "-Djava.security.krb5.conf=" + filepath.Join(b.hdfs.ConfDir, "krb5.conf")
+	p := b.submit([]string{"--master", "local", "--driver-java-options", realm}, "--", "echo", "in the realm").expect(0)
+	dir := shownRunDir(p)
+	expectContains(t, dir, b.hdfs.URI+"/user/alice/muster-runs/")
+	expectContains(t, b.storedOutput(dir, "worker:0", 1), "in the realm")
+}
+
+func TestSparkScriptNeedsACommand(t *testing.T) {
+	b := newSparkBox(t, "spark")
+	python := testenv.Tool(t, "spark", "python")
+	expectContains(t, b.program(python, "muster_spark.py", "--workers", "2").start().expect(125).stderr(), "-- python train.py")
+	expectContains(t, b.program(python, "muster_spark.py", "--help", "--", "true").start().expect(0).stderr(), "muster serve --help")
+}
+
+func TestSparkSlotLimits(t *testing.T) {
+	b := newSparkBox(t, "spark")
+	const count = `
+import sys, types, pyspark, muster_spark
+conf = pyspark.SparkConf().setAll(("spark." + s).split("=") for s in sys.argv[2:])
+muster_spark._provide_slots(types.SimpleNamespace(master=sys.argv[1]), conf, 1000, resize=False)
+print("no limit")`
+	for settings, want := range map[string]string{
+		"local":                  "slots for 1.\nRaise the N of --master local[N]",
+		"local[8,4] task.cpus=2": "slots for 4.",
+		"yarn":                   "slots for 2.\nRaise --num-executors",
+		"yarn executor.instances=3 executor.cores=8 executor.resource.gpu.amount=2 task.resource.gpu.amount=0.5": "slots for 12.",
+		"yarn dynamicAllocation.enabled=true executor.instances=3":                                               "no limit",
+		"yarn dynamicAllocation.enabled=true dynamicAllocation.maxExecutors=5 executor.cores=2":                  "slots for 10.\nRaise spark.dynamicAllocation.maxExecutors",
+		"spark://host:7077 dynamicAllocation.enabled=true dynamicAllocation.maxExecutors=5":                      "no limit",
+		"spark://host:7077 cores.max=7 executor.cores=3":                                                         "slots for 6.\nRaise --total-executor-cores",
+	} {
+		p := b.program(append([]string{testenv.Tool(t, "spark", "python"), "-c", count}, strings.Fields(settings)...)...).start()
+		p.wait()
+		expectContains(t, settings+"\n"+p.stdout()+p.stderr(), want)
+	}
+}

@@ -1,0 +1,111 @@
+//go:build real
+
+package e2e
+
+import (
+	"archive/zip"
+	"bytes"
+	"io"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"muster/internal/record"
+)
+
+var clusterMode = []string{"--deploy-mode", "cluster", "--conf", "spark.yarn.maxAppAttempts=1"}
+
+// yarnRun waits for the application that p submits, and gives its id and the directory of its run.
+func (b *sparkBox) yarnRun(p *proc) (app, dir string) {
+	b.t.Helper()
+	app = awaitMatch(p, `Submitted application (application_\d+_\d+)`)
+	return app, b.hdfs.URI + "/user/alice/muster-runs/" + app + "/collective_all_reduce/run.1"
+}
+
+func (b *sparkBox) expectYARNStatus(app, want string) {
+	b.t.Helper()
+	var got string
+	b.await("the end of "+app, func() bool {
+		got = b.cluster.Status(b.t, app)
+		return !strings.HasSuffix(got, "UNDEFINED")
+	})
+	if !strings.HasSuffix(got, " "+want) {
+		b.t.Errorf("YARN says %s, want the final status %s", got, want)
+	}
+}
+
+// driverLog is what YARN keeps of the script's output in cluster mode.
+func (b *sparkBox) driverLog(app string) (text string) {
+	for _, name := range b.glob(filepath.Join(b.cluster.Dir, "target/test/data/*/*/*logDir*", app, "container_*_000001/stdout")) {
+		text += b.read(name)
+	}
+	return text
+}
+
+// writeArchive makes data.zip, which holds words.txt.
+func (b *sparkBox) writeArchive(words string) {
+	var archive bytes.Buffer
+	w := zip.NewWriter(&archive)
+	file, err := w.Create("words.txt")
+	b.must(err)
+	_, err = io.WriteString(file, words)
+	b.must(err)
+	b.must(w.Close())
+	b.write("data.zip", archive.String())
+}
+
+func TestSparkOnYARNTrainsInClusterMode(t *testing.T) {
+	b := onYARN(t)
+	p := b.submit(clusterMode, b.withTensorFlow("tensorflow_allreduce.py", "--workers", "2", "--",
+		"python", "tensorflow_allreduce.py", "--steps", "60", "--step-seconds", "0")...).expect(0)
+	app, dir := b.yarnRun(p)
+	b.expectYARNStatus(app, "SUCCEEDED")
+	b.expectTrained(dir)
+	expectContains(t, b.driverLog(app), "step 60: loss", "run 1 SUCCEEDED")
+}
+
+func TestSparkOnYARNIsKilled(t *testing.T) {
+	b := onYARN(t)
+	b.configure("spark.executor.instances=1", "spark.executor.cores=2")
+	p := b.submit(clusterMode, append([]string{"--workers", "2", "--sync-interval", "1h"}, b.stubborn()...)...)
+	app, dir := b.yarnRun(p)
+	p.awaitThat("both commands", func() bool { return len(b.glob("up.*")) == 2 })
+	if len(b.fronts(`\d`)) < 2 || len(b.matching("muster serve ")) == 0 {
+		t.Fatalf("the box does not see into the containers: %v", b.processes())
+	}
+	b.cluster.Kill(t, app)
+	p.expect(1)
+	b.awaitNoProcesses()
+	b.expectYARNStatus(app, "KILLED")
+	b.expectKilled(dir, record.Preempted)
+}
+
+func TestSparkOnYARNFailsInClusterMode(t *testing.T) {
+	b := onYARN(t)
+	p := b.submit(clusterMode, "--", "sh", "-c", "exit 7").expect(1) // Spark has no other code for cluster mode.
+	app, dir := b.yarnRun(p)
+	b.expectYARNStatus(app, "FAILED")
+	b.expectStored(dir, record.Failed)
+	expectContains(t, p.stderr(), "exited with status 7")
+}
+
+func TestSparkOnYARNTakesTheBinaryFromHDFS(t *testing.T) {
+	b := onYARN(t)
+	b.hdfs.FS(t, "-put", "-f", released(), "/tmp/muster-1.0")
+	b.files = []string{"hdfs:///tmp/muster-1.0#muster"}
+	app, dir := b.yarnRun(b.submit(nil, "--", "true").expect(0))
+	b.expectYARNStatus(app, "SUCCEEDED")
+	b.expectStored(dir, record.Succeeded)
+}
+
+// Three workers need more than the two executors that YARN gives by default.
+func TestSparkOnYARNFailsInClientMode(t *testing.T) {
+	b := onYARN(t)
+	b.writeArchive("out of the archive")
+	p := b.submit([]string{"--archives", "data.zip#data"}, "--workers", "3", "--", "sh", "-c",
+		`[ "$RANK" = 2 ] || exec sleep 1000; cat data/words.txt; exit 7`).expect(7)
+	expectContains(t, p.stdout(), "worker:2", "out of the archive")
+	app, dir := b.yarnRun(p)
+	b.expectYARNStatus(app, "FAILED")
+	b.expectStored(dir, record.Failed)
+}
