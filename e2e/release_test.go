@@ -1,0 +1,63 @@
+//go:build real
+
+package e2e
+
+import (
+	"debug/elf"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"muster/internal/record"
+	"muster/internal/testenv"
+	"muster/internal/testenv/fakenvml"
+)
+
+// asDeveloper runs a script with the build tools and caches of whoever runs the tests.
+func (b *box) asDeveloper(script string) *proc {
+	b.t.Helper()
+	p := b.program("sh", "-ec", script)
+	p.cmd.Env = append(os.Environ(), "ROOT="+testenv.Root(), "BOX="+b.dir)
+	return p.start().expect(0)
+}
+
+// expectGang runs a gang with a binary, far from the checkout.
+func (b *box) expectGang(binary string) *proc {
+	b.t.Helper()
+	b.must(os.RemoveAll(b.path("muster-runs")))
+	b.binary = binary
+	p := b.run(0, "launch", "--workers", "2", "--", "sh", "-c", "echo rank $RANK of $WORLD_SIZE")
+	expectContains(b.t, p.stdout(), "rank 0 of 2", "rank 1 of 2")
+	b.expectRun(record.Succeeded, 0, "")
+	return p
+}
+
+func TestReleaseArchive(t *testing.T) {
+	b := newBox(t)
+	name := "muster-9.9-linux-" + runtime.GOARCH
+	b.asDeveloper(`for dir in first second; do make -s -C "$ROOT" dist VERSION=9.9 DIST="$BOX/$dir" ARCHES=` + runtime.GOARCH + `; done
+		cmp first/SHA256SUMS second/SHA256SUMS; (cd first; sha256sum --check SHA256SUMS); tar xf first/*.tar.gz`)
+
+	program, err := elf.Open(b.path(name + "/muster"))
+	b.must(err)
+	defer program.Close()
+	if libraries, _ := program.ImportedLibraries(); len(libraries) > 0 || program.Section(".interp") != nil {
+		t.Errorf("it is linked dynamically, to %v", libraries)
+	}
+	if strings.Contains(b.read(name+"/muster"), testenv.Root()) {
+		t.Error("it holds the checkout's path, so it would differ if built elsewhere")
+	}
+	b.setenv("LD_LIBRARY_PATH="+fakenvml.Build(t), "FAKE_NVML_GPUS=busy")
+	expectContains(t, b.expectGang(b.path(name+"/muster")).stderr(), "found GPU 0")
+	expectContains(t, b.run(0, "--version").stdout(), "9.9")
+}
+
+// What is installed is the last commit, so this also finds a file that was never added.
+func TestInstallFromAFreshClone(t *testing.T) {
+	b := newBox(t)
+	b.asDeveloper(`git clone --quiet "file://$ROOT" clone; cd clone
+		GOBIN="$BOX/go" go install -trimpath .; make -s install PREFIX="$BOX/prefix"; cd ..; rm -rf clone`)
+	b.expectGang(b.path("go/muster"))
+	b.expectGang(b.path("prefix/bin/muster"))
+}
