@@ -10,7 +10,7 @@ NO_METADATA := GCE_METADATA_IP=127.0.0.1:9 GCE_METADATA_HOST=127.0.0.1:9
 .PHONY: build probe env test lint demo
 
 build: probe
-	CGO_ENABLED=0 go build -trimpath -tags nvmlprobe -ldflags '-s -w -X muster/cmd.version=$(VERSION)' -o bin/muster .
+	CGO_ENABLED=0 go build -trimpath -tags nvmlprobe,urfave_cli_no_docs -ldflags '-s -w -X muster/cmd.version=$(VERSION)' -o bin/muster .
 
 # go-nvml needs cgo and the dynamic loader, so it lives in a program of its own that muster embeds.
 probe:

@@ -202,6 +202,11 @@ func schedulerAppID() string {
 // resumeCommand is this command line, made to continue the given run.
 func (in *invocation) resumeCommand(appID string, runID int) string {
 	flags, _ := splitArguments(in.argv)
+	if u, err := url.Parse(in.String("record-url")); err == nil && u.User != nil {
+		for i := range flags {
+			flags[i] = strings.Replace(flags[i], in.String("record-url"), u.Redacted(), 1)
+		}
+	}
 	for _, pair := range [][]string{{"--app-id", appID}, {"--run-id", strconv.Itoa(runID)}} {
 		if !slices.Contains(flags, pair[0]) {
 			flags = append(flags, pair...)

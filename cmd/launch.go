@@ -19,7 +19,7 @@ func launchCommand() command {
 }
 
 func launch(in *invocation) (int, error) {
-	_, code, err := in.checkedExecutor()
+	_, code, err := in.checkedExecutor(true)
 	if err != nil {
 		return code, err
 	}

@@ -78,5 +78,5 @@ func ls(in *invocation) (int, error) {
 func (in *invocation) wants(run listedRun) bool {
 	status, kind, since := get[string](in, "status"), in.String("kind"), get[time.Duration](in, "since")
 	return (status == "" || status == string(run.Status)) && (kind == "" || kind == run.Kind) &&
-		strings.Contains(run.Name, in.String("name")) && (since == 0 || time.Since(run.Started) <= since)
+		strings.Contains(run.Name, in.String("name")) && (since == 0 || time.Since(run.LastStart()) <= since)
 }

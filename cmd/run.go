@@ -38,15 +38,17 @@ func runCommand() command {
 }
 
 func run(in *invocation) (int, error) {
-	executor, code, err := in.checkedExecutor()
+	index, err := in.index()
+	if err != nil {
+		return 0, err
+	}
+	address := get[string](in, "join")
+	hosts := address == "" || in.Bool("serve") && index == 0
+	executor, code, err := in.checkedExecutor(address == "")
 	if err != nil {
 		return code, err
 	}
-	address := get[string](in, "join")
-	if executor.Index, err = in.index(); err != nil {
-		return 0, err
-	}
-	if address != "" && (!in.Bool("serve") || executor.Index != 0) {
+	if executor.Index = index; !hosts {
 		return in.supervised(func() (int, error) { return in.joinJob(address, executor) })
 	}
 
@@ -76,13 +78,13 @@ func run(in *invocation) (int, error) {
 	})
 }
 
-// checkedExecutor reads the executor flags, and makes sure of the command. An
-// executor that joins checks that later, so that it can tell the job.
-func (in *invocation) checkedExecutor() (o wrapper.Options, code int, err error) {
+// checkedExecutor reads the executor flags, and with look makes sure of the
+// command. An executor in a job does that later, so that it can tell the others.
+func (in *invocation) checkedExecutor(look bool) (o wrapper.Options, code int, err error) {
 	if len(in.operands) == 0 {
 		return o, 0, fmt.Errorf("no command to run.\nPut it after --, as in: muster %s -- python train.py", in.Command.Name)
 	}
-	if o, err = in.executorOptions(); err != nil || in.IsSet("join") && !in.Bool("serve") {
+	if o, err = in.executorOptions(); err != nil || !look {
 		return o, 0, err
 	}
 	if fault, ok := errors.AsType[*proctree.ExecError](wrapper.CheckCommand(o.Command, o.Env)); ok {
@@ -115,6 +117,7 @@ func (in *invocation) joinJob(address string, executor wrapper.Options) (_ int, 
 	if executor.Dialer, err = in.dialer(address); err != nil {
 		return 0, err
 	}
+	executor.Requests = in.link.Requests
 	return in.execute(executor)
 }
 
@@ -122,7 +125,6 @@ func (in *invocation) execute(executor wrapper.Options) (int, error) {
 	if in.underDocker() {
 		executor.MaxGrace = initGrace
 	}
-	executor.Requests = in.link.Requests
 	executor.Spooling = func(dir string) { in.link.Note(spoolNote, dir) }
 	return wrapper.Run(executor)
 }
@@ -136,13 +138,29 @@ func (in *invocation) hostJob(o driver.Options, executor wrapper.Options) (int, 
 	}
 	executor.Dialer = job.Dialer()
 	executor.Store, executor.Spool = job.Storage()
+	// The executor tells the server of a stop, so that they agree on its cause.
+	requests := make(chan proctree.Request, 64)
+	executor.Requests = requests
+	stopPassing := in.handleRequests(func(r proctree.Request) {
+		if r.Hurry {
+			job.Hurry(r.Within)
+		}
+		select {
+		case requests <- r:
+		default: // It has finished, or has many such already.
+		}
+	})
 	own, ownErr := in.execute(executor)
+	stopPassing()
 	job.Abandon(own, ownErr)
 
 	defer in.handleRequests(job.Handle)()
 	code, err = job.Wait()
 	if executor.Lone {
 		return cmp.Or(code, own), errors.Join(ownErr, err)
+	}
+	if executor.UntilEnd && err == nil {
+		return own, ownErr
 	}
 	return cmp.Or(own, code), errors.Join(ownErr, err)
 }

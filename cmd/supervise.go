@@ -48,7 +48,7 @@ func (in *invocation) salvage(crash *proctree.Crash) (err error) {
 		}
 	}
 	if dir := crash.Notes[runNote]; dir != "" {
-		err = errors.Join(err, driver.Salvage(ctx, dir, crash.Error()))
+		err = errors.Join(err, driver.Salvage(ctx, dir, in.String("record-url"), crash.Error()))
 	}
 	return err
 }

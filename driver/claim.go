@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"time"
 
@@ -59,9 +60,12 @@ func (j *Job) takeUp(ctx context.Context, s hdfsutil.Store, run *record.Run) (tr
 	if err != nil {
 		return nil, err
 	}
+	if (run.Search == nil) != (old.Search == nil) {
+		return nil, fmt.Errorf("only one of run %d and this job is a search.\nGive the flags that the run had, or leave out --run-id", run.ID)
+	}
 	if run.Search != nil {
-		if old.Search != nil && j.o.KeepSeed {
-			run.Search.Seed = old.Search.Seed
+		if err := j.reconcile(run.Search, old.Search); err != nil {
+			return nil, err
 		}
 		if trials, err = history.Trials(ctx, s, run.Search.Direction); err != nil {
 			return nil, fmt.Errorf("cannot read the trials of run %d: %w", run.ID, err)
@@ -74,7 +78,7 @@ func (j *Job) takeUp(ctx context.Context, s hdfsutil.Store, run *record.Run) (tr
 		}
 		old.Attempts, run.Metric = max(old.Attempts, begun), old.Metric
 	}
-	run.Started, run.Attempts = old.Started, old.Attempts
+	run.Resumed, run.Started, run.Attempts = run.Started, old.Started, old.Attempts
 	run.TrainingSeconds, run.EvaluationSeconds = old.TrainingSeconds, old.EvaluationSeconds
 	if run.Name == "" {
 		run.Name = old.Name
@@ -87,6 +91,23 @@ func (j *Job) takeUp(ctx context.Context, s hdfsutil.Store, run *record.Run) (tr
 	}
 	j.o.Log.Infof("continuing run %d", run.ID)
 	return trials, nil
+}
+
+// reconcile checks a search against the one that it continues.
+func (j *Job) reconcile(now, then *record.Search) error {
+	if j.o.KeepSeed {
+		now.Seed = then.Seed
+	}
+	if now.Direction != then.Direction {
+		return fmt.Errorf("this search had --direction %s, so its best trial would become its worst.\nGive that again, or leave out --run-id", then.Direction)
+	}
+	if !slices.Equal(now.Params, then.Params) || now.Seed != then.Seed ||
+		now.Population != then.Population || now.Mutation != then.Mutation || now.Crossover != then.Crossover {
+		j.o.Log.Warnf("this search had other settings, so it may take another course; its earlier trials still count.\n"+
+			"It had the parameters %s, seed %d, population %d, mutation %g and crossover %g",
+			console.Quote(then.Params...), then.Seed, then.Population, then.Mutation, then.Crossover)
+	}
+	return nil
 }
 
 // awaitOwner returns a run's record once nobody is writing to it.

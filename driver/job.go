@@ -103,7 +103,7 @@ func Start(ctx context.Context, o Options) (_ *Job, err error) {
 		config.Trials = newTrials(j.journal, earlier)
 	}
 
-	j.server = reservation.NewServer(config, j.journal.observe)
+	j.server = reservation.NewServer(config, j.observe)
 	j.background.Go(func() { j.journal.keep(j.over) })
 	j.background.Go(j.watchRequests)
 	if o.Listener != nil {
@@ -142,6 +142,14 @@ func newRecord(o Options) (*record.Run, error) {
 	return run, nil
 }
 
+func (j *Job) observe(e reservation.Event) {
+	j.journal.observe(e)
+	if e.Kind == reservation.Lost && j.o.Config.OneHost {
+		// If it is only frozen, nobody else would ever end it or take its place.
+		proctree.Tree{}.KillSupervisor(e.Pid)
+	}
+}
+
 // Dir is the run's place in the store.
 func (j *Job) Dir() string { return j.run.URI("") }
 
@@ -164,10 +172,21 @@ func (j *Job) Handle(r proctree.Request) {
 	grace := j.o.Config.Grace
 	if r.Hurry {
 		grace = r.Within
-		time.AfterFunc(grace+proctree.OrphanGrace, j.hurry)
+		j.Hurry(grace)
 	}
 	j.markStop()
 	j.server.Halt(reservation.StoppedBy(r.Why, 128+int(r.Signal)), grace)
+}
+
+// Hurry says that commands have only grace left, and that nobody will wait for
+// this process much longer than that.
+func (j *Job) Hurry(grace time.Duration) {
+	time.AfterFunc(grace+proctree.OrphanGrace, func() {
+		j.hurry()
+		if !j.o.Config.OneHost { // Its own executors are left to finish their uploads.
+			j.server.DropMembers()
+		}
+	})
 }
 
 // Abandon ends the job, unless it has ended, because its own executor has
@@ -195,7 +214,7 @@ func (j *Job) Wait() (int, error) {
 	j.finish()
 	j.background.Wait()
 
-	run := j.journal.close()
+	run := j.journal.close(j.hurried)
 	err := j.spool.Close(context.Background())
 	j.sayVerdict(run)
 	if err != nil {

@@ -171,7 +171,7 @@ func (j *journal) keep(ctx context.Context) {
 }
 
 // close writes the final record, after the files that it vouches for.
-func (j *journal) close() *record.Run {
+func (j *journal) close(hurried context.Context) *record.Run {
 	j.narrator.close()
 	j.mu.Lock()
 	j.dropBoard()
@@ -186,7 +186,7 @@ func (j *journal) close() *record.Run {
 	j.mu.Unlock()
 	run := j.write()
 	j.publisher.publish(run)
-	j.publisher.close()
+	j.publisher.close(hurried)
 	return run
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -37,6 +38,8 @@ type localTasks struct {
 	stdout, stderr *screen
 	tasks          sync.WaitGroup
 
+	left atomic.Int64 // Places that have not been given up.
+
 	mu      sync.Mutex
 	running map[int]*proctree.Process
 	copiers []chan struct{} // Each is closed when a pipe has been copied to its end.
@@ -50,6 +53,7 @@ func (j *Job) Launch(l Local) {
 		t.stderr = t.stdout
 	}
 	j.local = t
+	t.left.Store(int64(j.o.Config.Shape.Size()))
 	for place, env := range t.environments() {
 		t.tasks.Go(func() { t.keep(place, env) })
 	}
@@ -92,6 +96,8 @@ func (t *localTasks) keep(place int, env []string) {
 		case err != nil:
 			t.job.fail(fmt.Errorf("cannot start %s: %w", task, err))
 			return
+		case after == before && t.job.o.Search != nil && t.left.Add(-1) > 0:
+			return // A search goes on with fewer.
 		case after == before:
 			// Another would fare no better, and nobody else is going to join.
 			t.job.server.Halt(reservation.Verdict{Code: cmp.Or(exit.Code, record.OwnError), Cause: &record.Cause{
@@ -126,7 +132,11 @@ func (t *localTasks) execute(place int, env []string) (proctree.Exit, error) {
 	t.mu.Lock()
 	t.running[place] = p
 	t.mu.Unlock()
-	return p.Wait(), nil
+	exit := p.Wait()
+	if exit.Signal != 0 {
+		t.sweep(proctree.Strays()) // Before its replacement needs the GPUs.
+	}
+	return exit, nil
 }
 
 // start closes lifeline, and its own copies of the executor's other streams.
@@ -187,10 +197,14 @@ func (t *localTasks) wait(stopping context.Context) {
 	}
 	t.tasks.Wait()
 	t.awaitOutput(stopping)
-	// An executor that was killed whole has left its command to us.
+	t.sweep(proctree.Tree{})
+}
+
+// sweep ends the command of an executor that was killed whole.
+func (t *localTasks) sweep(tree proctree.Tree) {
 	grace, cancel := context.WithTimeout(context.Background(), proctree.OrphanGrace)
 	defer cancel()
-	if _, err := (proctree.Tree{}).Stop(grace); err != nil {
+	if _, err := tree.Stop(grace); err != nil {
 		t.job.o.Log.Warn(err)
 	}
 }

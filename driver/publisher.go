@@ -49,10 +49,11 @@ func (p *publisher) publish(run *record.Run) {
 	}
 }
 
-func (p *publisher) close() {
+func (p *publisher) close(hurried context.Context) {
 	if p != nil {
 		close(p.queue)
 		defer time.AfterFunc(publishPatience, p.cancel).Stop()
+		defer context.AfterFunc(hurried, p.cancel)()
 		p.sending.Wait()
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 // Salvage closes the record of a run whose server was killed, so that it is not
 // left RUNNING with the URL of a TensorBoard that is gone.
-func Salvage(ctx context.Context, runDir, message string) error {
+func Salvage(ctx context.Context, runDir, recordURL, message string) error {
 	store, err := hdfsutil.Open(ctx, runDir)
 	if err != nil {
 		return err
@@ -36,5 +36,9 @@ func Salvage(ctx context.Context, runDir, message string) error {
 			run.Tasks[i].Status = record.Lost
 		}
 	}
-	return errors.Join(store.Remove(ctx, record.BoardFile), store.Put(ctx, record.RunFile, bytes.NewReader(record.Encode(run))))
+	err = errors.Join(store.Remove(ctx, record.BoardFile), store.Put(ctx, record.RunFile, bytes.NewReader(record.Encode(run))))
+	if recordURL != "" {
+		err = errors.Join(err, put(ctx, recordURL, record.Encode(run)))
+	}
+	return err
 }

@@ -44,6 +44,10 @@ func newTrials(j *journal, earlier []history.Entry) *trials {
 		case run.Status == record.Succeeded:
 			s.Remember(path.Base(entry.Dir), run.Metric)
 			t.score(entry.Dir, run)
+		case run.Status == record.Failed && config.Method == "evolution" && earlier[0].Scored():
+			// A result now would change every generation that was bred since.
+			s.Remember(path.Base(entry.Dir), nil)
+			j.run.Search.Failed++
 		default:
 			t.attempts[entry.Dir] = run.Attempts
 		}
@@ -58,7 +62,7 @@ func newTrials(j *journal, earlier []history.Entry) *trials {
 
 func (t *trials) Next() (search.Trial, int, bool) {
 	trial, ok := t.search.Next()
-	if ok {
+	if ok && t.attempts[trial.Dir] == 0 { // One that failed before is no news.
 		if t.started++; t.started <= earlyTrials {
 			t.early[trial.Dir] = true
 		}

@@ -254,7 +254,7 @@ func TestMissingCommandOnOneHostEndsTheJobAtOnce(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
 	server, address := b.serve("--workers", "2", "--join-timeout", "1h")
-	b.run(127, "run", "--join", address, "--index", "1", "--", "no-such-program")
+	b.run(127, "run", "--join", address, "--serve", "--index", "1", "--", "no-such-program")
 	expectContains(t, server.expect(127).stderr(), "worker:1 on ", `"no-such-program" not found`)
 }
 
@@ -353,4 +353,47 @@ func TestServerShowsTheLeadsOutputWithinBounds(t *testing.T) {
 	b.write("go", "")
 	member.expect(0)
 	expectContains(t, server.expect(0).stderr(), "bytes not shown", "[worker:0] 2000000\n")
+}
+
+func TestCommandKilledBySIGTERMIsStillTheFirstCause(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.must(syscall.Mkfifo(b.path("peer"), 0o666))
+	// Its peer falls a moment later, which is sooner than muster reports such a death.
+	b.run(143, "launch", "--workers", "2", "--", "sh", "-c", `if [ $RANK = 1 ]; then exec 3>peer; kill -TERM $$; fi; cat peer; sleep 0.15; exit 1`)
+	if cause := b.expectRun(record.Failed, 143, record.ReasonSignal).Cause; cause.Task != "worker:1" {
+		t.Errorf("the cause is %+v", cause)
+	}
+}
+
+func TestLaunchLeavesNothingOfAFrozenOrKilledExecutor(t *testing.T) {
+	t.Parallel()
+	const front = `$(cut -d' ' -f4 /proc/$PPID/stat)`
+	for name, fate := range map[string]string{
+		"frozen": "kill -STOP $PPID " + front,
+		"killed": "f=" + front + "; kill -STOP $f; kill -KILL $PPID $f",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBox(t)
+			b.run(0, "launch", "--heartbeat-timeout", "3s", "--max-restarts", "1", "--", "sh", "-c",
+				`if [ $MUSTER_ATTEMPT = 2 ]; then ! kill -0 $(cat pid); exit; fi; echo $$ > pid; `+fate+`; exec sleep 1000`)
+		})
+	}
+}
+
+func TestKilledServerDoesNotWaitForAFrozenMember(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	server, address := b.serve("--heartbeat-timeout", "1h")
+	member := b.join(address, 0, untilGo)
+	b.awaitStarted(1, "worker:0")
+	frozen := member.supervisor()
+	b.must(syscall.Kill(frozen, syscall.SIGSTOP))
+	server.signal(syscall.SIGKILL)
+	b.await("the end of the run", func() bool { return !b.record().Finished.IsZero() })
+	b.expectRun(record.Killed, 137, record.ReasonStopped)
+	b.must(syscall.Kill(frozen, syscall.SIGCONT))
+	member.signal(syscall.SIGTERM)
+	b.awaitNoProcesses()
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/csv"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -194,4 +195,35 @@ func TestBeginAndEnd(t *testing.T) {
 	expectContains(t, b.run(125, "end", dir).stderr(), "is not open")
 	b.write("file", "")
 	expectContains(t, b.run(125, "begin", "--logdir", "file/runs").stderr(), "Choose a --logdir")
+}
+
+func TestResumedEvolutionKeepsItsCourse(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	// The second trial fails, as if by chance.
+	args := []string{"--search", "evolution", "--population", "5", "--generations", "3", "--seed", "3", "--param", "x=-1000..1000", "--direction", "min",
+		"--", "sh", "-c", `echo {x} >> ran; [ $(wc -l < ran) != 2 ] && echo $(({x} * {x})) > $MUSTER_METRIC_FILE`}
+	b.run(0, append([]string{"run"}, args...)...)
+	ran, best := b.read("ran"), *b.record().Best
+	b.run(0, append([]string{"run", "--run-id", "1"}, args...)...)
+	if run := b.record(); b.read("ran") != ran || run.Best.Trial != best.Trial || run.Search.Failed != 1 {
+		t.Errorf("it ran %q again, and the record is %s", strings.TrimPrefix(b.read("ran"), ran), record.Encode(run))
+	}
+}
+
+func TestSearchOutlivesAnIdleExecutor(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	job := b.start("launch", "--workers", "2", "--search", "list", "--param", "x=1", "--", "sh", "-c", "echo $MUSTER_TASK {x} > busy; "+untilGo)
+	b.awaitEvent("joined", 2)
+	b.await("the trial", func() bool { return len(b.glob("started.*")) > 0 })
+	idle := map[string]string{"worker:0 1\n": "--index 1", "worker:1 1\n": "--index 0"}[b.read("busy")]
+	for pid, line := range b.processes() {
+		if strings.Contains(line, idle) {
+			_ = syscall.Kill(pid, syscall.SIGTERM)
+		}
+	}
+	b.await("it to go", func() bool { return !strings.Contains(fmt.Sprint(b.processes()), idle) })
+	b.write("go", "")
+	job.expect(0)
 }

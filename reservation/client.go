@@ -74,8 +74,17 @@ func (c *Client) Receive() (Order, error) {
 
 // Close ends the session.
 func (c *Client) Close() {
+	c.linger()
 	c.abandon(net.ErrClosed)
 	c.workers.Wait()
+}
+
+// linger lets the last messages and receipts out, so that the server does not
+// wait for this member to return for them.
+func (c *Client) linger() {
+	for since := time.Now(); c.busy() && time.Since(since) < resetWait; {
+		time.Sleep(100 * time.Microsecond)
+	}
 }
 
 // abandon ends the session in a way that the server can see, should it return.

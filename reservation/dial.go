@@ -57,7 +57,7 @@ func (d *Dialer) Join(ctx context.Context, h Hello) (*Client, error) {
 			}
 		}
 		if c.beacon != nil {
-			g.Beacon = c.beacon.Addr().(*net.TCPAddr).Port
+			g.Beacon = Endpoint{hostOf(c.beacon.Addr()), c.beacon.Addr().(*net.TCPAddr).Port}
 		}
 		return g, nil
 	})

@@ -41,6 +41,7 @@ type Event struct {
 	Index   int
 	Task    string
 	Host    string
+	Pid     int
 	Text    string
 	Outcome *Outcome
 	Cause   *record.Cause

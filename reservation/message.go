@@ -20,6 +20,7 @@ type Hello struct {
 	ID    string // Random; it names the executor's session across reconnections.
 	Index int
 	Host  string
+	Pid   int
 	// Address and Port are where its command will listen. Unless Advertised,
 	// Address is only that of its connection to the server.
 	Address    string
@@ -124,6 +125,7 @@ type Order struct {
 type Outcome struct {
 	record.Task
 	Tail string
+	Lag  time.Duration `json:",omitempty"` // How long the report of the exit was held back.
 	// Unstored says which logs or files did not reach the store.
 	Unstored string
 }
@@ -145,7 +147,7 @@ type Leave struct {
 
 // Quiet says that a task has made no progress for Settings.Quiet.
 type Quiet struct {
-	Silent time.Duration // Since its last output.
+	Silent time.Duration // Since its last output, or change to a file that only it writes.
 }
 
 // Report is a message from a member. Exactly one field is set. Every assignment

@@ -192,7 +192,7 @@ func (r *rules) send(m *member, order *Order) {
 func (r *rules) emit(m *member, e Event) {
 	e.Time = r.now
 	if m != nil {
-		e.Index, e.Task, e.Host = m.place, r.name(m), m.Host
+		e.Index, e.Task, e.Host, e.Pid = m.place, r.name(m), m.Host, m.Pid
 		if m.attempt != nil {
 			e.Attempt, e.Trial = m.attempt.number, m.attempt.trial
 		}

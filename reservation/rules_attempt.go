@@ -33,7 +33,7 @@ type attempt struct {
 	running    int // Members of the cluster whose command has not ended.
 	unstored   int // Members of the cluster that are not done.
 	unfinished int // All members that are not done.
-	quiet      int // Of those running.
+	quiet      int // Of those training.
 
 	started   time.Time
 	succeeded bool     // Training is over; later exits do not matter.
@@ -49,6 +49,7 @@ type attempt struct {
 	dismissed, interrupted, warned, hasTimer bool
 
 	dismissAt, preemptAt, stallAt time.Time
+	doomedAt                      time.Time     // The deadline that members have been told of.
 	margin                        time.Duration // For the last upload before a preemption.
 }
 
@@ -59,6 +60,16 @@ type progress struct {
 }
 
 func (a *attempt) decided() bool { return a.succeeded || a.failure != nil }
+
+// precedes reports whether something that befell a member at the given time came
+// before a's cause, and that cause could be a mere effect of it.
+func (a *attempt) precedes(at time.Time) bool {
+	if a.failure == nil || !at.Before(a.failedAt) {
+		return false
+	}
+	reason := a.failure.Cause.Reason
+	return reason == record.ReasonExit || reason == record.ReasonSignal || reason == record.ReasonUnreachable
+}
 
 func (a *attempt) preempted() bool {
 	return a.failure != nil && a.failure.Cause.Reason == record.ReasonPreempted
@@ -85,7 +96,7 @@ func (r *rules) begin(a *attempt, members []*member, cluster *Cluster) {
 	}
 	shared := &Order{cluster: cluster}
 	for _, m := range members {
-		m.attempt, m.progress = a, progress{}
+		m.attempt, m.last, m.progress = a, a, progress{}
 		if cluster != nil {
 			r.send(m, shared)
 		}
@@ -98,9 +109,7 @@ func (r *rules) begin(a *attempt, members []*member, cluster *Cluster) {
 		ranks[at]++
 		r.emit(m, Event{Kind: Assigned, Text: r.endpoint(m).String()})
 	}
-	if r.doomed(a) != nil {
-		r.spreadNotice(a)
-	}
+	r.spreadNotice(a)
 }
 
 // tell sends one order to every member of a that is not done.
@@ -139,6 +148,8 @@ func (r *rules) exited(m *member, o *Outcome) {
 	m.exited = true
 	r.emit(m, Event{Kind: Exited, Outcome: o})
 	switch {
+	case o.Lag > 0 && o.Status == record.Failed && a.precedes(r.now.Add(-o.Lag)):
+		a.failure, a.failedAt, a.culprit = &Verdict{o.Code(), r.blame(m, o.Reason, o.Message)}, r.now.Add(-o.Lag), m
 	case a.decided(), role == TensorBoard:
 	case o.Status != record.Succeeded:
 		r.failed(m, o)
@@ -265,6 +276,9 @@ func (r *rules) finish(m *member) {
 		r.live--
 		r.plan.concluded(a)
 		return
+	}
+	if m.notice != nil && a.failure == nil {
+		r.spreadNotice(a) // The others no longer need its machine.
 	}
 	if !a.succeeded || a.unstored > 0 {
 		return

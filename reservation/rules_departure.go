@@ -89,14 +89,10 @@ func (r *rules) mourn(m *member, since time.Time, why string) {
 	case a.failure == nil && role.Trains() && m.exited && a.unstoredBy == nil:
 		// Its command succeeded, but what it wrote may not have been stored.
 		a.unstoredBy = &v
-	case a.failure != nil && !m.exited && since.Before(a.failedAt) && a.culprit != m && isSymptom(a.failure.Cause):
+	case !m.exited && a.precedes(since):
 		// It fell silent before a peer crashed, so that crash was only an effect.
 		a.failure, a.failedAt, a.culprit = &v, since, m
 	}
-}
-
-func isSymptom(c *record.Cause) bool {
-	return c.Reason == record.ReasonExit || c.Reason == record.ReasonSignal || c.Reason == record.ReasonUnreachable
 }
 
 // notice handles a warning, or the end of one, about m's machine.
@@ -112,28 +108,34 @@ func (r *rules) notice(m *member, n Notice) {
 		r.emit(m, Event{Kind: Noticed, Text: fmt.Sprintf("preemption notice from %s (%s): the machine goes in %s",
 			n.Source, n.Detail, console.Duration(max(n.Left, 0).Round(time.Second)))})
 	}
+	if a := m.last; a != nil && a.unfinished > 0 {
+		r.spreadNotice(a)
+	}
 	if m.attempt == nil {
 		r.dismissIfGoing(m, false)
-	} else {
-		r.spreadNotice(m.attempt)
 	}
 }
 
 // spreadNotice tells a's members of the nearest deadline, or that there is none.
+// They hear only of a real change, since a whole fleet may get notices at once.
 func (r *rules) spreadNotice(a *attempt) {
 	standing := Notice{Withdrawn: true}
 	if doomed := r.doomed(a); doomed != nil {
 		standing = *doomed.notice
 		standing.Left = standing.Deadline.Sub(r.now)
 	}
-	r.tell(a, &Order{Notice: &standing})
-	r.allowForUpload(a, 0)
+	if standing.Deadline.Sub(a.doomedAt).Abs() > time.Second {
+		a.doomedAt = standing.Deadline
+		r.tell(a, &Order{Notice: &standing})
+		r.allowForUpload(a, 0)
+	}
 }
 
-// doomed is the member of a whose machine goes first, if any is going.
+// doomed is the first to go of the members whose machines a still needs.
 func (r *rules) doomed(a *attempt) (first *member) {
 	for _, m := range a.members {
-		if m.notice != nil && r.role(m) != TensorBoard && (first == nil || m.notice.Deadline.Before(first.notice.Deadline)) {
+		needed := m.notice != nil && (m.attempt == a && r.role(m) != TensorBoard || r.takesServer(m))
+		if needed && (first == nil || m.notice.Deadline.Before(first.notice.Deadline)) {
 			first = m
 		}
 	}
@@ -143,21 +145,18 @@ func (r *rules) doomed(a *attempt) (first *member) {
 // allowForUpload sets when a doomed attempt stops: as late as leaves the grace,
 // and twice the slowest upload seen.
 func (r *rules) allowForUpload(a *attempt, upload time.Duration) {
-	margin := max(a.margin, uploadMargin, 2*upload)
-	if margin == a.margin && upload > 0 {
-		return
-	}
-	a.margin, a.preemptAt = margin, time.Time{}
-	if m := r.doomed(a); m != nil {
-		r.setTimer(a, &a.preemptAt, m.notice.Deadline.Add(-r.Grace-a.margin))
+	a.margin, a.preemptAt = max(a.margin, uploadMargin, 2*upload), time.Time{}
+	if !a.doomedAt.IsZero() && a.stop == nil {
+		r.setTimer(a, &a.preemptAt, a.doomedAt.Add(-r.Grace-a.margin))
 	}
 }
 
 func (r *rules) preempt(a *attempt) {
-	m := r.doomed(a)
-	if a.succeeded {
+	switch m := r.doomed(a); {
+	case m == nil, a.failure != nil:
+	case a.succeeded:
 		r.interrupt(a, Verdict{}, r.Grace)
-	} else if a.failure == nil {
+	default:
 		r.fail(a, m, Verdict{terminated, r.preemption(m)}, r.Grace)
 	}
 }

@@ -37,6 +37,7 @@ type member struct {
 	notice   *Notice // Its machine is going; Deadline is on the rules' clock.
 
 	attempt *attempt // nil while it has nothing to do.
+	last    *attempt // Its current attempt, or the one that it has finished.
 	progress
 }
 

@@ -11,7 +11,7 @@ import (
 // progress notes that m has gone quiet, or with nil that it no longer is.
 func (r *rules) progress(m *member, q *Quiet) {
 	a := m.attempt
-	if m.exited || !r.role(m).InCluster() {
+	if m.exited || !r.role(m).Trains() {
 		return
 	}
 	if !m.silentSince.IsZero() {
@@ -24,11 +24,11 @@ func (r *rules) progress(m *member, q *Quiet) {
 	r.watchStall(a)
 }
 
-// watchStall starts a short timer when every running task is quiet. A task that
+// watchStall starts a short timer when every training task is quiet. A task that
 // has just come back to life needs that long to say so.
 func (r *rules) watchStall(a *attempt) {
 	switch {
-	case a.decided() || a.running == 0 || a.quiet < a.running:
+	case a.decided() || a.training == 0 || a.quiet < a.training:
 		a.stallAt = time.Time{}
 	case a.stallAt.IsZero() && !a.warned:
 		r.setTimer(a, &a.stallAt, r.now.Add(2*r.QuietPoll()))
@@ -39,7 +39,6 @@ func (r *rules) stalled(a *attempt) {
 	if a.decided() {
 		return
 	}
-	// A parameter server is silent from the start, so it is never the one named.
 	var first *member
 	for _, m := range a.members {
 		if m.attempt == a && !m.exited && r.role(m).Trains() && (first == nil || m.silentSince.Before(first.silentSince)) {

@@ -248,10 +248,24 @@ func TestLongNoticeBeforeTheStartStillTrains(t *testing.T) {
 	tb.expectCause("worker:0", record.ReasonPreempted, "")
 }
 
+func TestNoticeToAMemberThatHasFinishedStopsNobody(t *testing.T) {
+	tb := newTable(t, Shape{Workers: 2}, nil).start("a", "b")
+	tb.say("b", Report{Notice: &Notice{Left: time.Hour}}).clean("b", 0).expect("a notice 0s")
+	tb.say("b", Report{Notice: &Notice{Withdrawn: true}}).after(2 * time.Hour).expect("")
+	tb.clean("a", 0).expect("a ends 0; b ends 0")
+}
+
+func TestAFleetsNoticesAreSpreadOnce(t *testing.T) {
+	tb := newTable(t, Shape{Workers: 2}, nil).start("a", "b")
+	tb.say("a", Report{Notice: &Notice{Left: time.Hour}}).expect("a notice 1h0m0s; b notice 1h0m0s")
+	tb.say("b", Report{Notice: &Notice{Left: time.Hour - time.Second}}).expect("")
+	tb.say("b", Report{Notice: &Notice{Left: time.Minute}}).expect("a notice 1m0s; b notice 1m0s")
+}
+
 func TestStallNeedsEveryTaskAndNamesTheFirst(t *testing.T) {
 	tb := newTable(t, Shape{Chiefs: 1, Workers: 1, PS: 1}, func(c *Config) { c.StopStalled = true }).start("c", "w", "p")
 	quiet := func(silent time.Duration) Report { return Report{Quiet: &Quiet{silent}} }
-	tb.say("p", quiet(time.Hour)).say("w", quiet(time.Minute)).after(time.Hour).expect("")
+	tb.say("p", Report{Active: true}).say("w", quiet(time.Minute)).after(time.Hour).expect("")
 	tb.say("c", quiet(time.Minute)).say("c", Report{Active: true}).after(time.Hour).expect("")
 	tb.say("c", quiet(time.Minute)).after(time.Minute).expect("c stops(stalled) 5s; w stops(stalled) 5s; p stops(stalled) 5s")
 	tb.clean("c", 134).clean("w", 134).clean("p", 134).expectCause("worker:0", record.ReasonStalled, "went quiet first")

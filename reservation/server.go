@@ -85,6 +85,17 @@ func (s *Server) Halt(v Verdict, grace time.Duration) {
 	s.step(func() { s.rules.halt(v, min(grace, s.rules.Grace)) })
 }
 
+// DropMembers gives up on every member in another process.
+func (s *Server) DropMembers() {
+	s.step(func() {
+		for _, ss := range s.sessions {
+			if !ss.inProcess {
+				s.drop(ss, "the server could not wait for it")
+			}
+		}
+	})
+}
+
 // Ended is closed once the job has its verdict.
 func (s *Server) Ended() <-chan struct{} { return s.ended }
 

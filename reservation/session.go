@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strconv"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"muster/internal/record"
@@ -16,9 +16,10 @@ import (
 const (
 	// greetingTimeout is how long a new connection may take to say who it is.
 	greetingTimeout = 5 * time.Second
-	// beaconTimeout is how long a member whose connection closed has to show
-	// that it still lives.
-	beaconTimeout = time.Second
+	// A member whose connection closed has resetWait to return if its beacon
+	// refuses, which a firewall may also do, and doubtWait if that cannot be tried.
+	resetWait = 250 * time.Millisecond
+	doubtWait = 3 * time.Second
 )
 
 // session is the server's end of one member.
@@ -94,8 +95,8 @@ func (s *Server) greet(g greeting, conn net.Conn, inProcess bool) (_ *session, r
 	ss := &session{id: hello.ID, inProcess: inProcess}
 	ss.writers = &s.workers
 	ss.hear()
-	if g.Beacon != 0 {
-		ss.beacon = net.JoinHostPort(hostOf(conn.RemoteAddr()), strconv.Itoa(g.Beacon))
+	if g.Beacon.Port != 0 && g.Beacon.Host == hostOf(conn.RemoteAddr()) { // Otherwise it is behind NAT.
+		ss.beacon = g.Beacon.String()
 	}
 	s.sessions[ss.id] = ss
 	return ss, ""
@@ -165,15 +166,20 @@ func (s *Server) disconnected(ss *session, conn net.Conn, err error) {
 
 // lives reports whether the member's beacon still accepts connections. The
 // kernel closes it when the member dies, and answers for it while it lives.
+// Before it says no, the member has had time to reconnect.
 func (s *Server) lives(ss *session) bool {
-	// A dying process's sockets close in no fixed order, so look twice.
-	for _, pause := range []time.Duration{0, 20 * time.Millisecond} {
-		time.Sleep(pause)
-		conn, err := (&net.Dialer{Timeout: beaconTimeout}).DialContext(s.closed, "tcp", ss.beacon)
-		if err != nil {
-			return false
-		}
-		_ = conn.Close()
+	ctx, cancel := context.WithTimeout(s.closed, doubtWait)
+	defer cancel()
+	// The wait comes first: a dying process's sockets close in no fixed order.
+	select {
+	case <-ctx.Done():
+	case <-time.After(resetWait):
 	}
-	return true
+	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", ss.beacon)
+	if err == nil {
+		_ = conn.Close()
+	} else if !errors.Is(err, syscall.ECONNREFUSED) {
+		<-ctx.Done()
+	}
+	return err == nil
 }

@@ -69,6 +69,13 @@ func (s *stream) heartbeat() {
 	s.flush()
 }
 
+// busy reports whether anything is still being written.
+func (s *stream) busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.writing
+}
+
 // backlog is how many messages have no receipt yet.
 func (s *stream) backlog() int {
 	s.mu.Lock()

@@ -124,6 +124,6 @@ func (t *attempt) settleStopped(s stop, code int, how string) {
 func (t *attempt) settle(status record.Status, reason record.Reason, code int, message string) {
 	o := &t.outcome
 	o.Status, o.Reason, o.ExitCode, o.Message = status, reason, &code, message
-	o.Finish(time.Now())
+	o.Finish(time.Now().Add(-o.Lag))
 	t.e.server.Send(reservation.Report{Exited: o})
 }

@@ -37,7 +37,7 @@ func (t *attempt) train() error {
 		Start: proctree.StartHelper, Env: t.env, Interval: t.e.GPUInterval, Pids: tree.Pids, Log: t.log, Usage: t.usage,
 	})
 	defer func() { t.outcome.Usage, _ = json.Marshal(usage.Stop()) }() // Usage is optional.
-	defer func() { t.outcome.Tail = out.close() }()
+	defer t.closeOutput(out)
 
 	oom := watchOOM()
 	defer oom.stop()
@@ -45,6 +45,9 @@ func (t *attempt) train() error {
 	stopNotices := t.relayNotices()
 	defer stopNotices()
 
+	for len(t.signals) > 0 {
+		<-t.signals // It would kill a command that has no handler yet.
+	}
 	t.sayStarted()
 	command, err := proctree.Start(proctree.Spec{Argv: t.argv(), Env: t.env, Stdin: t.e.Stdin, Stdout: out.stdout, Stderr: out.stderr})
 	if err != nil {
@@ -88,13 +91,15 @@ func (t *attempt) wait(command *proctree.Process) bool {
 		return false
 	case <-command.Done():
 	}
-	switch syscall.Signal(command.Wait().Code - 128) {
+	switch ended := time.Now(); syscall.Signal(command.Wait().Code - 128) {
 	case syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP:
 		select {
 		case <-t.halt.begun.Done():
-			return false
 		case <-time.After(signalLag):
 		}
+		t.outcome.Lag = time.Since(ended) // A peer may have crashed meanwhile, because of this.
+		s, stopped := t.halt.why()
+		return !stopped || s.isFailure()
 	}
 	return true
 }

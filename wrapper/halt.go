@@ -16,6 +16,12 @@ type stop struct {
 	cutOff bool // This executor has lost its server.
 }
 
+// isFailure reports whether something went wrong in the gang, as opposed to
+// someone asking for the stop.
+func (s stop) isFailure() bool {
+	return s.Reason != "" && s.Reason != record.ReasonStopped && s.Reason != record.ReasonPreempted && !s.cutOff
+}
+
 // status is that of a task which this stop cut short.
 func (s stop) status(hosts bool) (record.Status, record.Reason) {
 	switch {
@@ -37,6 +43,10 @@ type halt struct {
 	begun, expired context.Context
 	markBegun      context.CancelFunc
 	markExpired    context.CancelFunc
+	// pressing ends when a stuck stdout may no longer hold things up: at once if
+	// there may be a checkpoint to save, and after a failure when the grace is over.
+	pressing context.Context
+	press    context.CancelFunc
 
 	mu       sync.Mutex
 	stop     stop
@@ -48,12 +58,16 @@ func newHalt() *halt {
 	h := &halt{}
 	h.begun, h.markBegun = context.WithCancel(context.Background())
 	h.expired, h.markExpired = context.WithCancel(context.Background())
+	h.pressing, h.press = context.WithCancel(h.expired)
 	return h
 }
 
 func (h *halt) begin(s stop) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if !s.isFailure() {
+		h.press()
+	}
 	switch deadline := time.Now().Add(s.Grace); {
 	case h.timer == nil:
 		h.stop, h.deadline, h.timer = s, deadline, time.AfterFunc(s.Grace, h.markExpired)

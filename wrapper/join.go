@@ -45,7 +45,7 @@ func CheckCommand(command, env []string) error {
 // join sets e.server, or says with what code to exit.
 func (e *executor) join() (int, error) {
 	hello := reservation.Hello{
-		Index: e.Index, Host: e.host, Standby: e.Standby,
+		Index: e.Index, Host: e.host, Pid: os.Getpid(), Standby: e.Standby,
 		Address: e.Advertise, Advertised: e.Advertise != "", Port: e.port.Number,
 	}
 	if fault, ok := errors.AsType[*proctree.ExecError](CheckCommand(e.Command, e.Env)); ok {

@@ -148,6 +148,14 @@ func (o *output) tail() string {
 	return strings.Join(lines, "\n")
 }
 
+func (t *attempt) closeOutput(o *output) {
+	t.outcome.Tail = o.close()
+	if skipped := t.e.stdout.skipped + t.e.stderr.skipped; skipped > 0 {
+		t.log.Warnf("up to %d bytes of output were not shown, because nothing was reading them; output.log has them", skipped)
+	}
+	t.e.stdout.skipped, t.e.stderr.skipped = 0, 0
+}
+
 // close copies what is left, once the command's tree has ended, and gives the tail.
 func (o *output) close() string {
 	_, _ = o.stdout.Close(), o.stderr.Close() // They may be one file, or nil.

@@ -14,33 +14,28 @@ import (
 // processors do not count: a stuck collective spins.
 func (t *attempt) watchProgress(out *output) (stop func()) {
 	return spawn(func(ctx context.Context) {
-		if t.Quiet <= 0 {
+		if t.Quiet <= 0 || !t.Task.Role.Trains() {
 			return
 		}
 		ticker := time.NewTicker(t.QuietPoll())
 		defer ticker.Stop()
-		var (
-			quiet            bool
-			seen             int64
-			scanned, changed time.Time
-		)
-		for {
+		// Peers may write to the output directory too, so it cannot say who went quiet first.
+		var own, shared change
+		for quiet := false; ; {
 			select {
 			case <-ctx.Done():
 				return
 			case <-ticker.C:
 			}
-			// Files are scanned only while there is no output, and seldom until it matters.
-			silent := time.Since(*out.last.Load())
-			overdue := min(silent, time.Since(changed)) >= t.Quiet
-			if overdue || min(silent, time.Since(scanned)) >= t.Quiet/10 {
-				scanned = time.Now()
-				if now := t.fingerprint(ctx); now != seen {
-					seen, changed, overdue = now, time.Now(), false
-				}
+			own.note(t.logfile.theirs() + fingerprint(ctx, t.metricFile()))
+			silent := min(time.Since(*out.last.Load()), time.Since(own.at))
+			// The directory is scanned only in silence, and seldom until it matters.
+			if min(silent, time.Since(shared.at)) >= t.Quiet || min(silent, time.Since(shared.looked)) >= t.Quiet/10 {
+				shared.note(fingerprint(ctx, t.files.Dir()))
 			}
+			overdue := min(silent, time.Since(shared.at)) >= t.Quiet
 			if overdue && !quiet {
-				t.e.server.Send(reservation.Report{Quiet: &reservation.Quiet{Silent: time.Since(*out.last.Load())}})
+				t.e.server.Send(reservation.Report{Quiet: &reservation.Quiet{Silent: silent}})
 			} else if quiet && !overdue {
 				t.e.server.Send(reservation.Report{Active: true})
 			}
@@ -49,19 +44,28 @@ func (t *attempt) watchProgress(out *output) (stop func()) {
 	})
 }
 
-// fingerprint changes when any of the command's files does. It compares no
-// clocks, since a network file system has its own.
-func (t *attempt) fingerprint(ctx context.Context) int64 {
-	sum := t.logfile.theirs()
-	for _, root := range []string{t.files.Dir(), t.scratch} {
-		_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
-			if err == nil {
-				if info, err := entry.Info(); err == nil {
-					sum += 1 + info.Size() + info.ModTime().UnixNano()
-				}
-			}
-			return ctx.Err() // A file that vanishes meanwhile is only one more change.
-		})
+// change is when a value was last seen to differ.
+type change struct {
+	value      int64
+	at, looked time.Time
+}
+
+func (c *change) note(value int64) {
+	if c.looked = time.Now(); value != c.value {
+		c.value, c.at = value, c.looked
 	}
+}
+
+// fingerprint changes when any file below root does. It compares no clocks,
+// since a network file system has its own.
+func fingerprint(ctx context.Context, root string) (sum int64) {
+	_ = filepath.WalkDir(root, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := entry.Info(); err == nil {
+				sum += 1 + info.Size() + info.ModTime().UnixNano()
+			}
+		}
+		return ctx.Err() // A file that vanishes meanwhile is only one more change.
+	})
 	return sum
 }

@@ -17,8 +17,9 @@ const stuckAfter = 500 * time.Millisecond
 // slows the command, as it would without muster; a stuck one cannot hold up a
 // stop; and a broken one is ignored.
 type terminal struct {
-	file  *os.File
-	stuck chan struct{} // Closed when the write that was given up on ends.
+	file    *os.File
+	stuck   chan struct{} // Closed when the write that was given up on ends.
+	skipped int
 }
 
 // show starts writing p. wait then reports whether p may be reused.
@@ -28,6 +29,7 @@ func (t *terminal) show(p []byte) (wait func(*halt) bool) {
 		case <-t.stuck:
 			t.stuck = nil
 		default:
+			t.skipped += len(p)
 			return func(*halt) bool { return true }
 		}
 	}
@@ -37,8 +39,8 @@ func (t *terminal) show(p []byte) (wait func(*halt) bool) {
 		t.write(p)
 	}()
 	return func(h *halt) bool {
-		if !finishes(h.begun, done) {
-			t.stuck = done
+		if !finishes(h.pressing, done) {
+			t.stuck, t.skipped = done, t.skipped+len(p)
 		}
 		return t.stuck == nil
 	}

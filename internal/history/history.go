@@ -65,7 +65,7 @@ func Runs(ctx context.Context, s hdfsutil.Store, appID string) ([]Entry, error) 
 		if a.Run == nil || b.Run == nil {
 			return cmp.Compare(rank(a.Run != nil), rank(b.Run != nil))
 		}
-		return b.Run.Started.Compare(a.Run.Started)
+		return b.Run.LastStart().Compare(a.Run.LastStart())
 	})
 	return entries, nil
 }
@@ -96,6 +96,9 @@ func Trials(ctx context.Context, run hdfsutil.Store, direction string) ([]Entry,
 	})
 	return entries, nil
 }
+
+// Scored reports whether the entry has a metric.
+func (e Entry) Scored() bool { return e.metric() != nil }
 
 func (e Entry) metric() *float64 {
 	if e.Run == nil {

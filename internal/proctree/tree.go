@@ -56,6 +56,25 @@ func (t Tree) Pids() (pids []int) {
 	return pids
 }
 
+// Strays is the part of the tree that no other muster process looks after: what
+// has been adopted from one that was killed.
+func Strays() Tree {
+	self, _ := os.Stat(Self) // Without /proc there is no tree either.
+	return Tree{spare: func(p proc) bool {
+		program, err := os.Stat(fmt.Sprintf("/proc/%d/exe", p.pid))
+		return err == nil && os.SameFile(program, self)
+	}}
+}
+
+// KillSupervisor kills pid if it is in the tree, and wakes its front to clean up.
+func (t Tree) KillSupervisor(pid int) {
+	t.walk(func(p proc, _ bool) {
+		if p.pid == pid {
+			_, _ = syscall.Kill(pid, syscall.SIGKILL), syscall.Kill(p.parent, syscall.SIGCONT) // Either may have just ended.
+		}
+	})
+}
+
 // Stop ends the tree. Each process at its top gets exactly one SIGTERM, now or
 // when it is adopted; whatever is left when grace ends is killed. Stop reports
 // whether it came to that, and fails if anything outlives SIGKILL.

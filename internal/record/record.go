@@ -158,6 +158,7 @@ type Run struct {
 	Params json.RawMessage `json:"params"`
 
 	Span
+	Resumed           time.Time `json:"resumed,omitzero"` // When --run-id last continued it.
 	Updated           time.Time `json:"updated"`
 	TrainingSeconds   float64   `json:"training_seconds"`
 	EvaluationSeconds float64   `json:"evaluation_seconds"`
@@ -169,6 +170,14 @@ type Run struct {
 
 	Owner Owner  `json:"owner,omitzero"`
 	Tasks []Task `json:"tasks"` // Of the latest attempt.
+}
+
+// LastStart is when the run was started or last continued.
+func (r *Run) LastStart() time.Time {
+	if r.Resumed.IsZero() {
+		return r.Started
+	}
+	return r.Resumed
 }
 
 // StatusAt is the status to show at now: Lost for a running record gone stale.

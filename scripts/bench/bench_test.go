@@ -1,0 +1,152 @@
+//go:build bench
+
+// Package bench measures bin/muster beside its peers, for `make bench`. Each
+// benchmark adds rows to one table. A missed target is reported, and fails nothing.
+package bench
+
+import (
+	"bufio"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"muster/internal/testenv"
+)
+
+var repeats = flag.Int("repeats", 5, "how many runs each median is of")
+
+var (
+	muster  = filepath.Join(testenv.Root(), "bin", "muster")
+	table   []string
+	scaling []string
+)
+
+func TestMain(m *testing.M) {
+	if spec := os.Getenv(crowdVariable); spec != "" {
+		actCrowd(spec)
+		return
+	}
+	m.Run()
+	fmt.Printf("\n%d cores; medians of %d runs\n\n", runtime.NumCPU(), *repeats)
+	fmt.Println("| Work | muster | Peer | Result | Target | Met |\n|---|---|---|---|---|---|")
+	fmt.Println(strings.Join(table, "\n"))
+	if len(scaling) > 0 {
+		fmt.Println("\n| Members | Join, s | Server CPU to join, µs a member | Server CPU to hold, µs a member-second | Server PSS, MB | run.json, bytes a member | Lost |\n|---|---|---|---|---|---|---|")
+		fmt.Println(strings.Join(scaling, "\n"))
+	}
+}
+
+func row(work, ours, peer, result, target string, met bool) {
+	table = append(table, fmt.Sprintf("| %s | %s | %s | %s | %s | %s |", work, ours, peer, result, target, map[bool]string{true: "yes", false: "NO"}[met]))
+}
+
+// faster adds a row that compares two times in seconds.
+func faster(work string, ours float64, peer string, theirs, factor float64) {
+	row(work, seconds(ours), peer+" "+seconds(theirs), fmt.Sprintf("%.3g× as fast", theirs/ours), fmt.Sprintf("%g×", factor), theirs/ours >= factor)
+}
+
+func seconds(s float64) string {
+	if s < 1 {
+		return fmt.Sprintf("%.3g ms", s*1000)
+	}
+	return fmt.Sprintf("%.3g s", s)
+}
+
+// medians takes the measures in turn, so that all meet the same machine.
+func medians(measures ...func() float64) []float64 {
+	samples := make([][]float64, len(measures))
+	for range *repeats {
+		for i, measure := range measures {
+			samples[i] = append(samples[i], measure())
+		}
+	}
+	middles := make([]float64, len(measures))
+	for i, s := range samples {
+		slices.Sort(s)
+		middles[i] = s[len(s)/2]
+	}
+	return middles
+}
+
+// lab is a benchmark's directory and environment.
+type lab struct {
+	*testing.B
+	dir string
+	env []string
+}
+
+func newLab(b *testing.B) *lab {
+	dir := b.TempDir()
+	return &lab{b, dir, append([]string{"HOME=" + dir, "TMPDIR=" + dir, "MUSTER_TENSORBOARD=off"}, testenv.PythonEnv(b, "torch")...)}
+}
+
+func (l *lab) must(err error) {
+	l.Helper()
+	if err != nil {
+		l.Fatal(err)
+	}
+}
+
+func (l *lab) command(argv ...string) *exec.Cmd {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Env = l.dir, l.env
+	return cmd
+}
+
+// timed measures a command from start to end, with its output discarded.
+func (l *lab) timed(argv ...string) func() float64 {
+	return func() float64 {
+		cmd, start := l.command(argv...), time.Now()
+		if err := cmd.Run(); err != nil {
+			l.Fatalf("%q: %v", argv, err)
+		}
+		return time.Since(start).Seconds()
+	}
+}
+
+// job is a command that runs until it is stopped.
+type job struct {
+	*exec.Cmd
+	lab   *lab
+	lines *bufio.Reader
+}
+
+func (l *lab) start(argv ...string) *job { return l.adopt(l.command(argv...)) }
+
+func (l *lab) adopt(cmd *exec.Cmd) *job {
+	out, err := cmd.StdoutPipe()
+	l.must(err)
+	l.must(cmd.Start())
+	j := &job{cmd, l, bufio.NewReader(out)}
+	l.Cleanup(j.stop)
+	return j
+}
+
+// await gives the next line of stdout that holds text.
+func (j *job) await(text string) string {
+	j.lab.Helper()
+	for {
+		line, err := j.lines.ReadString('\n')
+		if err != nil {
+			j.lab.Fatalf("%q ended before it said %q", j.Args, text)
+		}
+		if strings.Contains(line, text) {
+			return strings.TrimSpace(line)
+		}
+	}
+}
+
+func (j *job) stop() {
+	if j.ProcessState == nil {
+		_ = j.Process.Signal(syscall.SIGTERM)
+		_ = j.Wait() // It was told to stop.
+	}
+}

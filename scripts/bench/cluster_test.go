@@ -1,0 +1,68 @@
+//go:build bench
+
+package bench
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"muster/internal/environ"
+	"muster/internal/testenv"
+	"muster/internal/testenv/hadoop"
+	"muster/internal/testenv/spark"
+)
+
+func BenchmarkSpark(b *testing.B) {
+	l, root := newLab(b), testenv.Root()
+	cluster := spark.StartStandalone(b)
+	defer cluster.Stop()
+	home, python := filepath.Join(root, ".cache/spark/home"), testenv.Tool(b, "bench", "python")
+	l.env = environ.Set(l.env, "PATH="+spark.Path(b), "SPARK_HOME="+home, "SPARK_LOCAL_IP=127.0.0.1", "PYSPARK_PYTHON="+python)
+	cmd := l.command(home+"/bin/spark-submit", "--master", cluster.Master, "--conf", "spark.ui.enabled=false",
+		"--conf", "spark.executor.cores=1", "--conf", "spark.cores.max=2", "--conf", "spark.executorEnv.GLOO_SOCKET_IFNAME=lo",
+		"--files", muster, "--py-files", root+"/scripts/muster_spark.py", root+"/scripts/bench/spark_job.py", fmt.Sprint(*repeats), l.port(), l.dir)
+	if testing.Verbose() {
+		cmd.Stderr = os.Stderr
+	}
+	var ours, bare, distributor float64
+	_, err := fmt.Sscanf(l.adopt(cmd).await("medians "), "medians %f %f %f", &ours, &bare, &distributor)
+	l.must(err)
+	row("A two-worker PyTorch job on a warm Spark", seconds(ours), "a bare barrier stage "+seconds(bare)+"; TorchDistributor "+seconds(distributor),
+		fmt.Sprintf("%.2f× the bare stage", ours/bare), "1.2×", ours <= 1.2*bare)
+}
+
+func BenchmarkUpload(b *testing.B) {
+	l := newLab(b)
+	b.Setenv("HADOOP_JVM_FLAGS", "-XX:+TieredCompilation")
+	hdfs := hadoop.Start(b, hadoop.Options{})
+	l.env = environ.Set(l.env, append(hdfs.Env(), "PATH="+spark.Path(b), "HADOOP_USER_NAME="+hadoop.User)...)
+	target := "/user/" + hadoop.User + "/bench"
+	for _, set := range []struct {
+		name        string
+		files, size int
+	}{{"a 1 GB checkpoint", 1, 1e9}, {"2,000 files of 4 KB", 2000, 4000}} {
+		source, content := b.TempDir(), make([]byte, set.size)
+		_, _ = rand.Read(content)
+		for i := range set.files {
+			l.must(os.WriteFile(filepath.Join(source, fmt.Sprint("part-", i)), content, 0o666))
+		}
+		upload := func(argv ...string) func() float64 {
+			return func() float64 {
+				hdfs.FS(b, "-rm", "-r", "-f", target)
+				took := l.timed(argv...)()
+				if stored := len(hdfs.List(b, target)); stored < set.files {
+					b.Fatalf("%q stored %d files", argv, stored)
+				}
+				return took
+			}
+		}
+		// Both are timed from the start of their process to its end. Hard links cost no copy.
+		t := medians(
+			upload(muster, "run", "--logdir", hdfs.URI+target, "--", "cp", "-lR", source, "{output_dir}"),
+			upload("java", "-cp", hdfs.ConfDir+":"+testenv.Root()+"/.cache/hadoop/lib/*", "org.apache.hadoop.fs.FsShell", "-put", source, hdfs.URI+target))
+		faster("Uploading "+set.name, t[0], "`hadoop fs -put`", t[1], 1)
+	}
+}

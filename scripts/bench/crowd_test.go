@@ -1,0 +1,146 @@
+//go:build bench
+
+package bench
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"muster/internal/testenv"
+	"muster/reservation"
+)
+
+const (
+	secret        = "the-secret-of-a-benchmark"
+	crowdVariable = "BENCH_CROWD"
+	// perProcess keeps each crowd, at two descriptors a client, within a usual limit.
+	perProcess = 2500
+)
+
+// actCrowd is a process of clients. On a byte from stdin they all join; it says
+// when each has the cluster, and holds them until stdin closes.
+func actCrowd(spec string) {
+	var address string
+	var count, total int
+	_, err := fmt.Sscan(spec, &address, &count, &total)
+	check(err)
+	dialer, err := reservation.NewDialer(address, secret)
+	check(err)
+	fmt.Println("ready")
+	_, err = os.Stdin.Read(make([]byte, 1))
+	check(err)
+	var joining sync.WaitGroup
+	for i := range count {
+		joining.Go(func() {
+			own := *dialer
+			c, err := own.Join(context.Background(), reservation.Hello{Index: reservation.AnyIndex, Host: "bench", Port: 1024 + i})
+			check(err)
+			order, err := c.Receive()
+			if check(err); order.Assign == nil || order.Assign.Cluster.Shape.Size() != total {
+				panic("no cluster of the right size")
+			}
+			c.Send(reservation.Report{Ready: true})
+		})
+	}
+	joining.Wait()
+	fmt.Println("joined")
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// crowd is a real server with n clients that have all learnt the cluster.
+type crowd struct {
+	server  *job
+	took    float64
+	cpu     float64 // The server's, while they joined.
+	release func()
+}
+
+func (l *lab) crowd(n int) crowd {
+	l.must(os.RemoveAll(filepath.Join(l.dir, "muster-runs")))
+	c := crowd{server: l.start("env", "MUSTER_SECRET="+secret, muster, "serve", "--workers", strconv.Itoa(n))}
+	address := c.server.await(":")
+	var processes []*job
+	var triggers []*os.File
+	for left := n; left > 0; left -= perProcess {
+		r, w, err := os.Pipe()
+		l.must(err)
+		cmd := l.command("env", fmt.Sprintf("%s=%s %d %d", crowdVariable, address, min(left, perProcess), n), os.Args[0])
+		cmd.Stdin, cmd.Stderr = r, os.Stderr
+		j := l.adopt(cmd)
+		l.must(r.Close())
+		j.await("ready")
+		processes, triggers = append(processes, j), append(triggers, w)
+	}
+	before, since := c.server.cpu(), time.Now()
+	for _, w := range triggers {
+		_, err := w.Write([]byte{1})
+		l.must(err)
+	}
+	for _, j := range processes {
+		j.await("joined")
+	}
+	c.took, c.cpu = time.Since(since).Seconds(), c.server.cpu()-before
+	c.release = func() {
+		for i, j := range processes {
+			l.must(triggers[i].Close())
+			j.stop()
+		}
+		c.server.stop()
+	}
+	return c
+}
+
+func BenchmarkJoin(b *testing.B) {
+	l := newLab(b)
+	t := medians(func() float64 {
+		c := l.crowd(4096)
+		defer c.release()
+		return c.took
+	}, func() float64 {
+		j := l.start(testenv.Tool(l, "torch", "python"), filepath.Join(testenv.Root(), "scripts/bench/tcpstore.py"), l.port(), "4096")
+		defer j.stop()
+		took, err := strconv.ParseFloat(j.await("."), 64)
+		l.must(err)
+		return took
+	})
+	faster("4,096 clients join and learn the cluster, with a secret", t[0], "TCPStore, unauthenticated,", t[1], 1)
+}
+
+// BenchmarkScale holds each size once: the largest for a minute.
+func BenchmarkScale(b *testing.B) {
+	l := newLab(b)
+	for _, n := range []int{100, 1000, 4096, 10000} {
+		c, hold := l.crowd(n), 30*time.Second // Long enough to include one refresh of run.json.
+		if n == 10000 {
+			hold = time.Minute
+		}
+		time.Sleep(3 * time.Second)
+		before, peak := c.server.cpu(), c.server.pss()
+		for range 10 {
+			time.Sleep(hold / 10)
+			peak = max(peak, c.server.pss())
+		}
+		cpu, run := c.server.cpu()-before, l.dir+"/muster-runs/local/collective_all_reduce/run.1"
+		lost, members := strings.Count(read("%s/events.jsonl", run), `"event":"lost"`), float64(n)
+		scaling = append(scaling, fmt.Sprintf("| %d | %.2f | %.0f | %.0f | %.0f | %.0f | %d |",
+			n, c.took, c.cpu*1e6/members, cpu*1e6/members/hold.Seconds(), peak, float64(len(read("%s/run.json", run)))/members, lost))
+		if n == 10000 {
+			row("10,000 clients held for a minute (one run)", fmt.Sprintf("%d lost; server %.0f MB", lost, peak), "", "", "none lost; under 500 MB", lost == 0 && peak < 500)
+		}
+		c.release()
+	}
+}

@@ -1,0 +1,57 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+func read(format string, args ...any) string {
+	data, _ := os.ReadFile(fmt.Sprintf(format, args...)) // A process that has gone uses nothing.
+	return string(data)
+}
+
+// launchers lists the job's processes that run the same program as its first:
+// muster's own, or torchrun, without the command.
+func (j *job) launchers() (pids []string) {
+	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", j.Process.Pid))
+	for queue := []string{fmt.Sprint(j.Process.Pid)}; len(queue) > 0; queue = queue[1:] {
+		if exe, _ := os.Readlink("/proc/" + queue[0] + "/exe"); exe == program {
+			pids = append(pids, queue[0])
+		}
+		lists, _ := filepath.Glob("/proc/" + queue[0] + "/task/*/children")
+		for _, list := range lists {
+			queue = slices.Concat(queue, strings.Fields(read("%s", list)))
+		}
+	}
+	return pids
+}
+
+// pss is the launcher's proportional set size in MB.
+func (j *job) pss() (total float64) {
+	for _, pid := range j.launchers() {
+		var kB float64
+		_, rest, _ := strings.Cut(read("/proc/%s/smaps_rollup", pid), "\nPss:")
+		_, err := fmt.Sscan(rest, &kB)
+		j.lab.must(err)
+		total += kB * 1024 / 1e6
+	}
+	return total
+}
+
+// cpu is the launcher's processor time so far, in seconds.
+func (j *job) cpu() (total float64) {
+	for _, pid := range j.launchers() {
+		threads, _ := filepath.Glob("/proc/" + pid + "/task/*/schedstat")
+		for _, thread := range threads {
+			var nanoseconds float64
+			_, _ = fmt.Sscan(read("%s", thread), &nanoseconds)
+			total += nanoseconds / 1e9
+		}
+	}
+	return total
+}

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Installs into .cache/bench a Python that has the tests' PyTorch, and what TorchDistributor imports.
+# shellcheck source=scripts/env/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+pins=(pandas==2.3.3 pyarrow==21.0.0)
+"$root/scripts/env/torch.sh"
+
+install_bench() {
+  "$cache/torch/bin/python" -m venv "$1"
+  local packages=("$cache"/torch/lib/python3.??/site-packages) own=("$1"/lib/python3.??/site-packages)
+  echo "${packages[0]}" >"${own[0]}/torch.pth"
+  pip_install "$1" "${pins[@]}"
+  try_import "$1" "torch.distributed, pandas, pyarrow"
+}
+
+provide bench "${pins[*]}" install_bench
