@@ -94,7 +94,7 @@ func Start(ctx context.Context, o Options) (_ *Job, err error) {
 		parents = append(parents[:len(parents):len(parents)], local) // It may be the only writable mount.
 	} else if config.Shape.PS > 0 {
 		o.Log.Warn("each parameter server writes its checkpoint shard to the path that the chief names, which is local to the chief here.\n" +
-			"For checkpoints, use a --logdir or a checkpoint path on a file system that every host mounts.")
+			`Save with tf.train.CheckpointOptions(experimental_io_device="/job:chief"), or to a file system that every host mounts.`)
 	}
 	j.spool = hdfsutil.NewSpool(j.run, hdfsutil.SpoolOptions{Parents: parents, Interval: config.SyncInterval, Patience: config.UploadTimeout, Log: o.Log})
 	j.journal = newJournal(o, run, j.spool)

@@ -33,7 +33,7 @@ func TestSparkTrainsIntoTheHDFSHome(t *testing.T) {
 	expectContains(t, p.expect(0).stdout(), "run 1 SUCCEEDED")
 
 	dir := shownRunDir(p)
-	if !regexp.MustCompile(`^` + b.hdfs.URI + `/user/alice/muster-runs/app-\d+-\d+/collective_all_reduce/run\.1$`).MatchString(dir) {
+	if !regexp.MustCompile(`^` + b.hdfs.URI + `/user/trainer/muster-runs/app-\d+-\d+/collective_all_reduce/run\.1$`).MatchString(dir) {
 		t.Errorf("the run is at %s", dir)
 	}
 	b.expectTrained(dir)
@@ -145,7 +145,7 @@ func TestSparkGridSearchIntoHDFS(t *testing.T) {
 	b.configure("spark.executor.cores=2", "spark.hadoop.dfs.nameservices=lake", "spark.hadoop.dfs.ha.namenodes.lake=nn",
 		"spark.hadoop.dfs.namenode.rpc-address.lake.nn="+strings.TrimPrefix(b.hdfs.URI, "hdfs://"))
 	b.files = append(b.files, filepath.Join(testenv.Root(), "examples/search_objective.py"))
-	p := b.submit(nil, "--workers", "3", "--logdir", "hdfs://lake/user/alice/searches", "--search", "grid", "--direction", "min",
+	p := b.submit(nil, "--workers", "3", "--logdir", "hdfs://lake/user/trainer/searches", "--search", "grid", "--direction", "min",
 		"--param", "layers=2,4,8", "--param", "opt=sgd,rmsprop", "--",
 		testenv.Tool(t, "spark", "python"), "search_objective.py", "--layers", "{layers}", "--opt", "{opt}").expect(0)
 
@@ -196,7 +196,7 @@ func TestSparkWithAKerberosTicket(t *testing.T) {
 	realm := "-Djava.security.krb5.conf=" + filepath.Join(b.hdfs.ConfDir, "krb5.conf")
 	p := b.submit([]string{"--master", "local", "--driver-java-options", realm}, "--", "echo", "in the realm").expect(0)
 	dir := shownRunDir(p)
-	expectContains(t, dir, b.hdfs.URI+"/user/alice/muster-runs/")
+	expectContains(t, dir, b.hdfs.URI+"/user/trainer/muster-runs/")
 	expectContains(t, b.storedOutput(dir, "worker:0", 1), "in the realm")
 }
 

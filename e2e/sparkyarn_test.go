@@ -19,7 +19,7 @@ var clusterMode = []string{"--deploy-mode", "cluster", "--conf", "spark.yarn.max
 func (b *sparkBox) yarnRun(p *proc) (app, dir string) {
 	b.t.Helper()
 	app = awaitMatch(p, `Submitted application (application_\d+_\d+)`)
-	return app, b.hdfs.URI + "/user/alice/muster-runs/" + app + "/collective_all_reduce/run.1"
+	return app, b.hdfs.URI + "/user/trainer/muster-runs/" + app + "/collective_all_reduce/run.1"
 }
 
 func (b *sparkBox) expectYARNStatus(app, want string) {

@@ -29,7 +29,7 @@ func haCluster(t *testing.T) *hadoop.Cluster {
 }
 
 func testDir(t *testing.T) string {
-	return fmt.Sprintf("/user/alice/%s-%d", strings.ReplaceAll(t.Name(), "/", "-"), time.Now().UnixNano())
+	return fmt.Sprintf("/user/trainer/%s-%d", strings.ReplaceAll(t.Name(), "/", "-"), time.Now().UnixNano())
 }
 
 // eachProtocol runs a test on a new directory by hdfs:// and by WebHDFS.
@@ -59,7 +59,7 @@ func TestHDFSStore(t *testing.T) { eachProtocol(t, haCluster(t), testStore) }
 
 func TestHDFSLocations(t *testing.T) {
 	c := haCluster(t)
-	must(t, openStore(t, c.URI+"/user/alice/place").Put(t.Context(), "f", strings.NewReader("found")))
+	must(t, openStore(t, c.URI+"/user/trainer/place").Put(t.Context(), "f", strings.NewReader("found")))
 	conf := t.TempDir()
 	write(t, conf, "hdfs-site.xml", `<configuration xmlns:xi="http://www.w3.org/2001/XInclude">
 		<xi:include href="`+c.ConfDir+`/hdfs-site.xml"/></configuration>`)
@@ -72,7 +72,7 @@ func TestHDFSLocations(t *testing.T) {
 		<property><name>fs.viewfs.mounttable.all.link./logs</name><value>hdfs://testns/user/${env.HADOOP_USER_NAME}</value></property>
 	</configuration>`)
 	for dir, locations := range map[string][]string{
-		c.ConfDir: {"hdfs:///user/alice/place", "hdfs:place", "hdfs://testns:8020/user/alice/place/", "webhdfs:place"},
+		c.ConfDir: {"hdfs:///user/trainer/place", "hdfs:place", "hdfs://testns:8020/user/trainer/place/", "webhdfs:place"},
 		conf:      {"viewfs://all/logs/place", "viewfs:///logs/place", "hdfs:place"},
 	} {
 		t.Setenv("HADOOP_CONF_DIR", dir)
@@ -96,14 +96,14 @@ func TestRefusalsAreNamed(t *testing.T) {
 	eachProtocol(t, c, func(t *testing.T, s Store) {
 		ctx := t.Context()
 		must(t, errors.Join(s.MkdirAll(ctx, "closed"), s.MkdirAll(ctx, "names"), s.MkdirAll(ctx, "bytes")))
-		c.FS(t, "-chown", "bob", s.view().root+"/closed")
+		c.FS(t, "-chown", "other", s.view().root+"/closed")
 		c.SetQuota(t, s.URI("names"), 1, -1)
 		c.SetQuota(t, s.URI("bytes"), -1, 1000)
 		for dir, want := range map[string]struct {
 			kind error
 			says string
 		}{
-			"closed": {fs.ErrPermission, "user=alice, access=WRITE"},
+			"closed": {fs.ErrPermission, "user=trainer, access=WRITE"},
 			"names":  {backend.ErrQuota, "NameSpace quota"},
 			"bytes":  {backend.ErrQuota, "DiskSpace quota"},
 			"a:b":    {fs.ErrInvalid, "colon"},

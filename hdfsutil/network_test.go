@@ -13,7 +13,7 @@ import (
 
 func withoutHadoop(t *testing.T) {
 	t.Setenv("HADOOP_CONF_DIR", t.TempDir())
-	t.Setenv("HADOOP_USER_NAME", "alice")
+	t.Setenv("HADOOP_USER_NAME", "trainer")
 	t.Setenv("HADOOP_TOKEN_FILE_LOCATION", "")
 	t.Setenv("MUSTER_KEYTAB", "")
 }

@@ -33,7 +33,7 @@ func TestSecuredCluster(t *testing.T) {
 	both := func(how string, test func(*testing.T, Store)) func(*testing.T) {
 		return func(t *testing.T) {
 			eachProtocol(t, c, func(t *testing.T, s Store) {
-				if login := Login(s); !strings.HasPrefix(login, "alice@EXAMPLE.COM ("+how) {
+				if login := Login(s); !strings.HasPrefix(login, "trainer@EXAMPLE.COM ("+how) {
 					t.Fatalf("logged in as %s", login)
 				}
 				test(t, s)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"muster/internal/environ"
 	"muster/internal/testenv"
@@ -49,20 +50,26 @@ func BenchmarkUpload(b *testing.B) {
 		for i := range set.files {
 			l.must(os.WriteFile(filepath.Join(source, fmt.Sprint("part-", i)), content, 0o666))
 		}
-		upload := func(argv ...string) func() float64 {
+		upload := func(timed func() float64) func() float64 {
 			return func() float64 {
-				hdfs.FS(b, "-rm", "-r", "-f", target)
-				took := l.timed(argv...)()
+				took := timed()
 				if stored := len(hdfs.List(b, target)); stored < set.files {
-					b.Fatalf("%q stored %d files", argv, stored)
+					b.Fatalf("%d of %d files were stored", stored, set.files)
 				}
+				hdfs.FS(b, "-rm", "-r", target)
+				time.Sleep(2 * time.Second) // The DataNode deletes in the background.
 				return took
 			}
 		}
-		// Both are timed from the start of their process to its end. Hard links cost no copy.
+		// The first two are timed from the start of their process to its end. Hard links cost no copy.
 		t := medians(
-			upload(muster, "run", "--logdir", hdfs.URI+target, "--", "cp", "-lR", source, "{output_dir}"),
-			upload("java", "-cp", hdfs.ConfDir+":"+testenv.Root()+"/.cache/hadoop/lib/*", "org.apache.hadoop.fs.FsShell", "-put", source, hdfs.URI+target))
-		faster("Uploading "+set.name, t[0], "`hadoop fs -put`", t[1], 1)
+			upload(l.timed(muster, "run", "--logdir", hdfs.URI+target, "--", "cp", "-lR", source, "{output_dir}")),
+			upload(l.timed("java", "-cp", hdfs.ConfDir+":"+testenv.Root()+"/.cache/hadoop/lib/*", "org.apache.hadoop.fs.FsShell", "-put", source, hdfs.URI+target)),
+			upload(func() float64 {
+				start := time.Now()
+				hdfs.FS(b, "-put", "-t", "8", source, target)
+				return time.Since(start).Seconds()
+			}))
+		faster("Uploading "+set.name, t[0], "`-put -t 8` in a warm JVM "+seconds(t[2])+"; `hadoop fs -put`", t[1], 1)
 	}
 }

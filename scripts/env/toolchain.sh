@@ -14,6 +14,8 @@ pins=("gcc_impl_$platform=15.2.0" "sysroot_$platform=2.17")
 install_toolchain() {
   need micromamba "See https://mamba.readthedocs.io."
   conda_create "$1" "${pins[@]}"
+  # conda's compiler would write its own directory into every program as a search path for libraries.
+  find "$1/lib/gcc" -name specs -exec sed -i -E 's/-rpath [^ }]+//g' {} +
 }
 
-provide "toolchain-$1" "${pins[*]}" install_toolchain
+provide "toolchain-$1" "${pins[*]} no-rpath" install_toolchain

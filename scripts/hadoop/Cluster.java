@@ -26,7 +26,7 @@ import org.apache.hadoop.hdfs.server.namenode.NameNode;
 /** Hadoop's own NameNodes and DataNodes in one JVM, on loopback, for tests. See start.sh. */
 public final class Cluster {
   static final String NAMESERVICE = "testns";
-  static final String USER = "alice";
+  static final String USER = "trainer";
 
   final File dir;
   boolean ha;

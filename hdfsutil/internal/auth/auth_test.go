@@ -30,7 +30,7 @@ func TestCredentialsAreChosenOrExplained(t *testing.T) {
 	save(t, dir, "core-site.xml", `<configuration><property name="hadoop.security.authentication" value="Kerberos"/></configuration>`)
 	secure, err := conf.Load(dir)
 	keys := keytab.New()
-	for _, name := range []string{"alice", "job/host"} {
+	for _, name := range []string{"trainer", "job/host"} {
 		err = errors.Join(err, keys.AddEntry(name, "R", "password", time.Now(), 1, etypeID.AES128_CTS_HMAC_SHA1_96))
 	}
 	data, marshalErr := keys.Marshal()
@@ -44,10 +44,10 @@ func TestCredentialsAreChosenOrExplained(t *testing.T) {
 		env  []string
 		want string
 	}{
-		{&conf.Conf{}, []string{"HADOOP_USER_NAME=bob", "HADOOP_TOKEN_FILE_LOCATION=" + noTokens}, "bob (HADOOP_USER_NAME"},
-		{secure, []string{"MUSTER_KEYTAB=" + good, "HADOOP_USER_NAME=bob"}, "alice@R (Kerberos keytab"},
+		{&conf.Conf{}, []string{"HADOOP_USER_NAME=other", "HADOOP_TOKEN_FILE_LOCATION=" + noTokens}, "other (HADOOP_USER_NAME"},
+		{secure, []string{"MUSTER_KEYTAB=" + good, "HADOOP_USER_NAME=other"}, "trainer@R (Kerberos keytab"},
 		{secure, []string{"MUSTER_KEYTAB=" + good, "MUSTER_PRINCIPAL=job/host"}, "job/host@R ("},
-		{secure, []string{"MUSTER_KEYTAB=" + good, "MUSTER_PRINCIPAL=bob"}, `only for ["alice@R" "job/host@R"]`},
+		{secure, []string{"MUSTER_KEYTAB=" + good, "MUSTER_PRINCIPAL=other"}, `only for ["trainer@R" "job/host@R"]`},
 		{secure, []string{"MUSTER_KEYTAB=" + cut}, "is not a keytab"},
 		{secure, []string{"MUSTER_KEYTAB=" + dir + "/absent"}, "MUSTER_KEYTAB: open"},
 		{secure, []string{"MUSTER_KEYTAB=" + good, "KRB5_CONFIG=" + dir + "/absent"}, "set KRB5_CONFIG"},

@@ -121,7 +121,8 @@ func fromTicketCache() (*Kerberos, error) {
 func loadCache(file string) (*credentials.CCache, error) {
 	data, err := os.ReadFile(file)
 	if err != nil {
-		return nil, fmt.Errorf("the cluster wants Kerberos, and there is no ticket cache (%w); %s", err, kinitAdvice)
+		return nil, fmt.Errorf("the cluster wants Kerberos, and there is no ticket cache (%w); %s. "+
+			"If klist names a KEYRING or KCM cache, set KRB5CCNAME=FILE:%s before kinit", err, kinitAdvice, file)
 	}
 	cache := new(credentials.CCache)
 	if !survives(func() error { return cache.Unmarshal(data) }) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"path"
+	"runtime"
 	"time"
 
 	"github.com/colinmarc/hdfs/v2"
@@ -36,7 +37,7 @@ func (f *FS) Create(ctx context.Context, path string, r io.Reader) error {
 			return pathError("create", path, err)
 		}
 		err = w.do(ctx, func() error {
-			if _, err := backend.Copy(w.file, r); err != nil {
+			if _, err := w.copy(r); err != nil {
 				return err
 			}
 			return w.file.Close()
@@ -125,11 +126,24 @@ func (f *FS) recoverLease(ctx context.Context, path string) error {
 	return err
 }
 
+// copy keeps a ballast during a long write. The library allocates every packet,
+// and with muster's small heap the collector would run after every few dozen.
+func (w *writer) copy(r io.Reader) (int64, error) {
+	const long = 16 << 20
+	n, err := backend.Copy(w.file, io.LimitReader(r, long))
+	if n < long || err != nil {
+		return n, err
+	}
+	defer runtime.KeepAlive(make([]byte, long))
+	more, err := backend.Copy(w.file, r)
+	return n + more, err
+}
+
 func (w *writer) Size() int64 { return w.size }
 
 func (w *writer) Append(ctx context.Context, r io.Reader) error {
 	return pathError("append to", w.path, w.do(ctx, func() error {
-		n, err := backend.Copy(w.file, r)
+		n, err := w.copy(r)
 		if w.size += n; err != nil || n == 0 {
 			return err
 		}

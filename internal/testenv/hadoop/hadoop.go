@@ -19,8 +19,8 @@ import (
 	"muster/internal/testenv"
 )
 
-// User is an ordinary user of every cluster, with the home directory /user/alice.
-const User = "alice"
+// User is an ordinary user of every cluster, with the home directory /user/trainer.
+const User = "trainer"
 
 const replyTimeout = 3 * time.Minute
 
