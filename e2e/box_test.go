@@ -15,6 +15,7 @@ import (
 
 	"muster/internal/environ"
 	"muster/internal/record"
+	"muster/internal/testenv"
 )
 
 // patience bounds every wait. It is no claim about speed.
@@ -59,7 +60,7 @@ func baseEnvironment(dir string) []string {
 	return []string{
 		"PATH=" + filepath.Dir(checked) + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + dir, "TMPDIR=" + filepath.Join(dir, "tmp"),
 		"LANG=C.UTF-8", "MUSTER_TENSORBOARD=off", "GCE_METADATA_IP=127.0.0.1:9", "GCE_METADATA_HOST=127.0.0.1:9",
-		"E2E_FINDINGS=" + findings, "GORACE=atexit_sleep_ms=0 log_path=" + filepath.Join(findings, "race"),
+		"E2E_FINDINGS=" + findings, "GORACE=atexit_sleep_ms=0 log_path=" + filepath.Join(findings, "race"), testenv.NoDNS,
 	}
 }
 

@@ -57,7 +57,7 @@ func newDoor(secret string, server bool) (door, error) {
 		MinVersion:             tls.VersionTLS13,
 		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: own}},
 		ClientAuth:             tls.RequireAnyClientCert,
-		CurvePreferences:       []tls.CurveID{tls.X25519},
+		CurvePreferences:       []tls.CurveID{tls.CurveP256}, // The fastest in Go, which counts when thousands join at once.
 		SessionTicketsDisabled: true,
 		InsecureSkipVerify:     true, // VerifyConnection is stricter than what this turns off.
 		VerifyConnection: func(state tls.ConnectionState) error {
@@ -66,6 +66,7 @@ func newDoor(secret string, server bool) (door, error) {
 			}
 			return nil
 		},
+		DynamicRecordSizingDisabled: true, // Or the cluster would leave in many small writes.
 	}}, nil
 }
 

@@ -111,6 +111,24 @@ func TestMessagesSurviveEveryReconnection(t *testing.T) {
 	}
 }
 
+func TestLargePayloadIsSharedAndKeepsItsPlace(t *testing.T) {
+	large := bytes.Repeat([]byte("x"), shareFrom)
+	s := stream{received: 9}
+	payloads := [][]byte{[]byte("before"), large, large, []byte("after")}
+	for _, payload := range payloads {
+		s.send(payload)
+	}
+	batch := s.nextBatch(nil)
+	if &batch[1][0] != &large[0] {
+		t.Error("the large payload was copied")
+	}
+	for i, want := range payloads {
+		if f, err := readFrame(&batch, maxOrder); err != nil || f.number != uint32(i+1) || f.receipt != 9 || !bytes.Equal(f.payload, want) {
+			t.Errorf("frame %d has the number %d, the receipt %d and %d bytes: %v", i+1, f.number, f.receipt, len(f.payload), err)
+		}
+	}
+}
+
 func TestJoinGivesUpWithItsContext(t *testing.T) {
 	port, err := PortRange{}.Hold()
 	if err != nil {

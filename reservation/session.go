@@ -42,15 +42,27 @@ func (ss *session) hear() {
 // converse handles one connection from its first byte to its last. Until it has
 // greeted properly, it changes nothing in the job.
 func (s *Server) converse(raw net.Conn, d door, inProcess bool) {
-	defer raw.Close()
-	defer context.AfterFunc(s.closed, func() { _ = raw.Close() })()
+	stop := context.AfterFunc(s.closed, func() { _ = raw.Close() })
+	ss, conn := s.admit(raw, d, inProcess)
+	// The handshake grew this goroutine's stack, which a new one does not keep.
+	s.workers.Go(func() {
+		defer raw.Close()
+		defer stop()
+		if ss != nil {
+			s.disconnected(ss, conn, s.listen(ss, conn))
+		}
+	})
+}
+
+// admit gives the session that a new connection now carries, or nil.
+func (s *Server) admit(raw net.Conn, d door, inProcess bool) (*session, net.Conn) {
 	if !inProcess {
 		_ = raw.SetDeadline(time.Now().Add(greetingTimeout)) // If it is closed, reading fails.
 	}
 	conn, err := d.answer(raw)
 	var g greeting
 	if err != nil || readMessage(conn, &g) != nil {
-		return // The client has all that it needs to explain this to its user.
+		return nil, nil // The client has all that it needs to explain this to its user.
 	}
 
 	var ss *session
@@ -61,15 +73,15 @@ func (s *Server) converse(raw net.Conn, d door, inProcess bool) {
 	}
 	// If the welcome is not delivered, the client greets again or falls silent.
 	if writeMessage(conn, w) != nil || ss == nil {
-		return
+		return nil, nil
 	}
 	_ = raw.SetDeadline(time.Time{})
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.sessions[ss.id] == ss {
 		ss.attach(conn)
 	}
-	s.mu.Unlock()
-	s.disconnected(ss, conn, s.listen(ss, conn))
+	return ss, conn
 }
 
 // greet is an input to step.

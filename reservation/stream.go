@@ -7,6 +7,10 @@ import (
 	"sync/atomic"
 )
 
+// shareFrom is the size from which a payload is written where it lies. A copy of
+// the cluster for each member would take memory by the square of their number.
+const shareFrom = 16 << 10
+
 // stream carries one session's messages over whichever connection it has now.
 // Each message arrives once and in order, however often the connection is
 // replaced, and sending never waits for the network.
@@ -106,7 +110,7 @@ func (s *stream) flush() {
 		s.writing = true
 		s.writers.Go(func() {
 			for batch := s.nextBatch(conn); batch != nil; batch = s.nextBatch(conn) {
-				if _, err := conn.Write(batch); err != nil {
+				if _, err := batch.WriteTo(conn); err != nil {
 					hangUp(conn) // Its reader reports the break.
 					return
 				}
@@ -117,7 +121,7 @@ func (s *stream) flush() {
 
 func (s *stream) hasWork() bool { return s.beat || s.written < len(s.pending) }
 
-func (s *stream) nextBatch(conn net.Conn) (batch []byte) {
+func (s *stream) nextBatch(conn net.Conn) (batch net.Buffers) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.conn != conn {
@@ -127,12 +131,20 @@ func (s *stream) nextBatch(conn net.Conn) (batch []byte) {
 		s.writing = false
 		return nil
 	}
-	for _, f := range s.pending[s.written:] {
-		f.receipt = s.received
-		batch = f.appendTo(batch)
+	frames := s.pending[s.written:]
+	if len(frames) == 0 {
+		frames = []frame{{}}
 	}
-	if batch == nil {
-		batch = frame{receipt: s.received}.appendTo(nil)
+	var small []byte
+	for _, f := range frames {
+		if f.receipt = s.received; len(f.payload) < shareFrom {
+			small = f.appendTo(small)
+		} else {
+			batch, small = append(batch, f.appendHeader(small), f.payload), nil
+		}
+	}
+	if small != nil {
+		batch = append(batch, small)
 	}
 	s.written, s.beat = len(s.pending), false
 	return batch

@@ -31,11 +31,12 @@ type frame struct {
 	payload         []byte
 }
 
-func (f frame) appendTo(b []byte) []byte {
+func (f frame) appendTo(b []byte) []byte { return append(f.appendHeader(b), f.payload...) }
+
+func (f frame) appendHeader(b []byte) []byte {
 	b = binary.BigEndian.AppendUint32(b, uint32(len(f.payload)))
 	b = binary.BigEndian.AppendUint32(b, f.number)
-	b = binary.BigEndian.AppendUint32(b, f.receipt)
-	return append(b, f.payload...)
+	return binary.BigEndian.AppendUint32(b, f.receipt)
 }
 
 // readFrame refuses a frame past limit before it reads or allocates for it.

@@ -8,6 +8,10 @@ import (
 	"testing"
 )
 
+// NoDNS keeps glibc from asking a name server. PyTorch looks up the name of each connection's address,
+// which for ::ffff:127.0.0.1 is not in /etc/hosts; a query that is dropped then costs it 5 s.
+const NoDNS = "RES_OPTIONS=attempts:0"
+
 // startDir is read before any test can change directory.
 var startDir, _ = os.Getwd()
 
@@ -41,6 +45,7 @@ func PythonEnv(t testing.TB, component string) []string {
 		"GCE_METADATA_IP=127.0.0.1:9",
 		"GCE_METADATA_HOST=127.0.0.1:9",
 		"NO_GCE_CHECK=true",
+		NoDNS,
 		"TF_CPP_MIN_LOG_LEVEL=2",
 		"TF_ENABLE_ONEDNN_OPTS=0",
 		"TF_NUM_INTRAOP_THREADS=1",

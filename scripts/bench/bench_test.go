@@ -24,7 +24,7 @@ import (
 var repeats = flag.Int("repeats", 5, "how many runs each median is of")
 
 var (
-	muster  = filepath.Join(testenv.Root(), "bin", "muster")
+	muster  string
 	table   []string
 	scaling []string
 )
@@ -34,6 +34,7 @@ func TestMain(m *testing.M) {
 		actCrowd(spec)
 		return
 	}
+	muster = filepath.Join(testenv.Root(), "bin", "muster")
 	m.Run()
 	fmt.Printf("\n%d cores; medians of %d runs\n\n", runtime.NumCPU(), *repeats)
 	fmt.Println("| Work | muster | Peer | Result | Target | Met |\n|---|---|---|---|---|---|")
@@ -70,6 +71,9 @@ func medians(measures ...func() float64) []float64 {
 	}
 	middles := make([]float64, len(measures))
 	for i, s := range samples {
+		if testing.Verbose() {
+			fmt.Printf("samples: %.4g\n", s)
+		}
 		slices.Sort(s)
 		middles[i] = s[len(s)/2]
 	}
@@ -85,7 +89,7 @@ type lab struct {
 
 func newLab(b *testing.B) *lab {
 	dir := b.TempDir()
-	return &lab{b, dir, append([]string{"HOME=" + dir, "TMPDIR=" + dir, "MUSTER_TENSORBOARD=off"}, testenv.PythonEnv(b, "torch")...)}
+	return &lab{b, dir, append([]string{"HOME=" + dir, "TMPDIR=" + dir, "MUSTER_TENSORBOARD=off", "TORCH_CPP_LOG_LEVEL=ERROR"}, testenv.PythonEnv(b, "torch")...)}
 }
 
 func (l *lab) must(err error) {

@@ -23,35 +23,47 @@ const (
 	crowdVariable = "BENCH_CROWD"
 	// perProcess keeps each crowd, at two descriptors a client, within a usual limit.
 	perProcess = 2500
+	// ownNetwork widens the range of ports. With the default, the kernel's search for a free one
+	// takes over from about 7,000 clients on one host.
+	ownNetwork = `PATH=$PATH:/usr/sbin ip link set lo up; echo 1024 65535 >/proc/sys/net/ipv4/ip_local_port_range; exec "$@"`
 )
 
 // actCrowd is a process of clients. On a byte from stdin they all join; it says
-// when each has the cluster, and holds them until stdin closes.
+// when each has the cluster. On a second byte they report that they are ready,
+// and it holds them until stdin closes.
 func actCrowd(spec string) {
 	var address string
 	var count, total int
 	_, err := fmt.Sscan(spec, &address, &count, &total)
 	check(err)
-	dialer, err := reservation.NewDialer(address, secret)
+	dialer, err := reservation.NewDialer(address, os.Getenv("MUSTER_SECRET"))
 	check(err)
 	fmt.Println("ready")
 	_, err = os.Stdin.Read(make([]byte, 1))
 	check(err)
 	var joining sync.WaitGroup
-	for i := range count {
+	clients := make([]*reservation.Client, count)
+	for i := range clients {
 		joining.Go(func() {
 			own := *dialer
 			c, err := own.Join(context.Background(), reservation.Hello{Index: reservation.AnyIndex, Host: "bench", Port: 1024 + i})
 			check(err)
-			order, err := c.Receive()
-			if check(err); order.Assign == nil || order.Assign.Cluster.Shape.Size() != total {
-				panic("no cluster of the right size")
-			}
-			c.Send(reservation.Report{Ready: true})
+			clients[i] = c
 		})
 	}
 	joining.Wait()
+	for _, c := range clients {
+		order, err := c.Receive()
+		if check(err); order.Assign == nil || order.Assign.Cluster.Shape.Size() != total {
+			panic("no cluster of the right size")
+		}
+	}
 	fmt.Println("joined")
+	if _, err = os.Stdin.Read(make([]byte, 1)); err == nil {
+		for _, c := range clients {
+			c.Send(reservation.Report{Ready: true})
+		}
+	}
 	_, _ = io.Copy(io.Discard, os.Stdin)
 }
 
@@ -69,31 +81,37 @@ type crowd struct {
 	release func()
 }
 
-func (l *lab) crowd(n int) crowd {
+func (l *lab) crowd(n int, secret string) crowd {
 	l.must(os.RemoveAll(filepath.Join(l.dir, "muster-runs")))
-	c := crowd{server: l.start("env", "MUSTER_SECRET="+secret, muster, "serve", "--workers", strconv.Itoa(n))}
+	c := crowd{server: l.start("unshare", "--map-root-user", "--net", "sh", "-ec", ownNetwork, "sh",
+		"env", "MUSTER_SECRET="+secret, muster, "serve", "--join-timeout", "2m", "--workers", strconv.Itoa(n))}
 	address := c.server.await(":")
 	var processes []*job
 	var triggers []*os.File
 	for left := n; left > 0; left -= perProcess {
 		r, w, err := os.Pipe()
 		l.must(err)
-		cmd := l.command("env", fmt.Sprintf("%s=%s %d %d", crowdVariable, address, min(left, perProcess), n), os.Args[0])
+		cmd := l.command("nsenter", "--target", strconv.Itoa(c.server.Process.Pid), "--user", "--net", "--preserve-credentials",
+			"env", "MUSTER_SECRET="+secret, fmt.Sprintf("%s=%s %d %d", crowdVariable, address, min(left, perProcess), n), os.Args[0])
 		cmd.Stdin, cmd.Stderr = r, os.Stderr
 		j := l.adopt(cmd)
 		l.must(r.Close())
 		j.await("ready")
 		processes, triggers = append(processes, j), append(triggers, w)
 	}
-	before, since := c.server.cpu(), time.Now()
-	for _, w := range triggers {
-		_, err := w.Write([]byte{1})
-		l.must(err)
+	trigger := func() {
+		for _, w := range triggers {
+			_, err := w.Write([]byte{1})
+			l.must(err)
+		}
 	}
+	before, since := c.server.cpu(), time.Now()
+	trigger()
 	for _, j := range processes {
 		j.await("joined")
 	}
 	c.took, c.cpu = time.Since(since).Seconds(), c.server.cpu()-before
+	trigger()
 	c.release = func() {
 		for i, j := range processes {
 			l.must(triggers[i].Close())
@@ -106,25 +124,29 @@ func (l *lab) crowd(n int) crowd {
 
 func BenchmarkJoin(b *testing.B) {
 	l := newLab(b)
-	t := medians(func() float64 {
-		c := l.crowd(4096)
-		defer c.release()
-		return c.took
-	}, func() float64 {
+	join := func(secret string) func() float64 {
+		return func() float64 {
+			c := l.crowd(4096, secret)
+			defer c.release()
+			return c.took
+		}
+	}
+	t := medians(join(secret), join(""), func() float64 { return bareTLS(4096) }, func() float64 {
 		j := l.start(testenv.Tool(l, "torch", "python"), filepath.Join(testenv.Root(), "scripts/bench/tcpstore.py"), l.port(), "4096")
 		defer j.stop()
 		took, err := strconv.ParseFloat(j.await("."), 64)
 		l.must(err)
 		return took
 	})
-	faster("4,096 clients join and learn the cluster, with a secret", t[0], "TCPStore, unauthenticated,", t[1], 1)
+	faster("4,096 clients join and learn the cluster, with a secret", t[0], "their TLS handshakes alone "+seconds(t[2])+"; TCPStore, unauthenticated,", t[3], 1)
+	faster("The same with no secret", t[1], "TCPStore", t[3], 1)
 }
 
 // BenchmarkScale holds each size once: the largest for a minute.
 func BenchmarkScale(b *testing.B) {
 	l := newLab(b)
 	for _, n := range []int{100, 1000, 4096, 10000} {
-		c, hold := l.crowd(n), 30*time.Second // Long enough to include one refresh of run.json.
+		c, hold := l.crowd(n, secret), 30*time.Second // Long enough to include one refresh of run.json.
 		if n == 10000 {
 			hold = time.Minute
 		}

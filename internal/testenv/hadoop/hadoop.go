@@ -113,6 +113,7 @@ func start(t testing.TB, o Options) *Cluster {
 			c.process.Env = append(c.process.Env, name+"="+value)
 		}
 	}
+	c.process.Env = append(c.process.Env, testenv.NoDNS)
 	err = c.process.Start()
 	_ = stdout.Close()
 	check(t, err)

@@ -67,7 +67,7 @@ func start(t testing.TB, script string) *Cluster {
 	c := &Cluster{Dir: dir, commands: commands, replies: replies, lines: bufio.NewReader(replies)}
 	c.process = exec.Command(filepath.Join(testenv.Root(), "scripts/spark", script), dir)
 	c.process.Stdin, c.process.Stdout, c.process.Stderr = stdin, stdout, log
-	c.process.Env = []string{"PATH=" + Path(t), "HOME=" + dir, "LANG=C.UTF-8", JVMOptions}
+	c.process.Env = []string{"PATH=" + Path(t), "HOME=" + dir, "LANG=C.UTF-8", JVMOptions, testenv.NoDNS}
 	err = c.process.Start()
 	_ = stdout.Close()
 	check(t, err)
