@@ -64,12 +64,12 @@ func BenchmarkUpload(b *testing.B) {
 		// The first two are timed from the start of their process to its end. Hard links cost no copy.
 		t := medians(
 			upload(l.timed(muster, "run", "--logdir", hdfs.URI+target, "--", "cp", "-lR", source, "{output_dir}")),
-			upload(l.timed("java", "-cp", hdfs.ConfDir+":"+testenv.Root()+"/.cache/hadoop/lib/*", "org.apache.hadoop.fs.FsShell", "-put", source, hdfs.URI+target)),
+			upload(l.timed("java", "-cp", hdfs.ConfDir+":"+testenv.Root()+"/.cache/hadoop/lib/*", "org.apache.hadoop.fs.FsShell", "-put", "-t", "8", source, hdfs.URI+target)),
 			upload(func() float64 {
 				start := time.Now()
 				hdfs.FS(b, "-put", "-t", "8", source, target)
 				return time.Since(start).Seconds()
 			}))
-		faster("Uploading "+set.name, t[0], "`-put -t 8` in a warm JVM "+seconds(t[2])+"; `hadoop fs -put`", t[1], 1)
+		faster("Uploading "+set.name, t[0], "in a warm JVM "+seconds(t[2])+"; `hadoop fs -put -t 8`", t[1], 1)
 	}
 }
