@@ -15,11 +15,11 @@ import (
 )
 
 // asDeveloper runs a script with the build tools and caches of whoever runs the tests.
-func (b *box) asDeveloper(script string) *proc {
+func (b *box) asDeveloper(script string) {
 	b.t.Helper()
 	p := b.program("sh", "-ec", script)
 	p.cmd.Env = append(os.Environ(), "ROOT="+testenv.Root(), "BOX="+b.dir)
-	return p.start().expect(0)
+	p.start().expect(0)
 }
 
 // expectGang runs a gang with a binary, far from the checkout.

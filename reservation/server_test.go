@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func serve(t *testing.T, workers int, secret string) (*Server, string, <-chan Event) {
+func serve(t *testing.T, workers int, secret string) (string, <-chan Event) {
 	events := make(chan Event, 100)
 	s := NewServer(Config{Shape: Shape{Workers: workers}, JoinTimeout: time.Hour, Settings: Settings{Mode: Gang, HeartbeatTimeout: time.Hour}},
 		func(e Event) { events <- e })
@@ -31,11 +31,11 @@ func serve(t *testing.T, workers int, secret string) (*Server, string, <-chan Ev
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { s.Close(t.Context()) })
-	return s, l.Addr().String(), events
+	return l.Addr().String(), events
 }
 
 func TestFramePastTheLimitIsRefusedUnread(t *testing.T) {
-	_, address, events := serve(t, 1, "")
+	address, events := serve(t, 1, "")
 	conn, err := net.Dial("tcp", address)
 	if err != nil {
 		t.Fatal(err)
@@ -59,7 +59,7 @@ func TestFramePastTheLimitIsRefusedUnread(t *testing.T) {
 
 // A client that does not check the server still has to prove itself.
 func TestServerRefusesAClientWithAnotherKey(t *testing.T) {
-	_, address, events := serve(t, 1, "right")
+	address, events := serve(t, 1, "right")
 	d, err := NewDialer(address, "wrong")
 	if err != nil {
 		t.Fatal(err)
@@ -78,7 +78,7 @@ func TestOtherVersionIsNamed(t *testing.T) {
 }
 
 func TestMessagesSurviveEveryReconnection(t *testing.T) {
-	_, address, events := serve(t, 1, "secret")
+	address, events := serve(t, 1, "secret")
 	d, _ := NewDialer(address, "secret")
 	c, err := d.Join(t.Context(), Hello{Index: AnyIndex})
 	if err != nil {

@@ -177,7 +177,10 @@ func offer[T any](c chan T, value T) {
 // it, is over.
 func (in *inbox) assignments() iter.Seq[*orders] {
 	return func(yield func(*orders) bool) {
-		for o := in.next(); o != nil && yield(o); o = in.next() {
+		for o := in.next(); o != nil; o = in.next() {
+			if !yield(o) {
+				return
+			}
 		}
 	}
 }
