@@ -6,6 +6,7 @@ package hdfsutil
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"muster/hdfsutil/internal/backend"
 )
@@ -73,20 +75,28 @@ func Sub(s Store, dir string) Store {
 func Login(s Store) string { return s.view().login }
 
 // ReadFile returns a whole file, or an error if it holds more than limit bytes.
+// HDFS drops a replaced file's blocks under its readers, so a read that breaks
+// off starts again for as long as it finds a new version.
 func ReadFile(ctx context.Context, s Store, name string, limit int64) ([]byte, error) {
-	r, err := s.Open(ctx, name, 0)
-	if err != nil {
-		return nil, err
+	for version := (time.Time{}); ; {
+		r, err := s.Open(ctx, name, 0)
+		if err != nil {
+			return nil, err
+		}
+		data, err := io.ReadAll(io.LimitReader(r, max(limit, limit+1)))
+		_ = r.Close()
+		if int64(len(data)) > limit {
+			return nil, fmt.Errorf("%s is larger than the limit of %d bytes", s.URI(name), limit)
+		}
+		if err == nil {
+			return data, nil
+		}
+		info, statErr := s.Stat(ctx, name)
+		if statErr != nil || info.ModTime().Equal(version) {
+			return nil, cmp.Or(statErr, err)
+		}
+		version = info.ModTime()
 	}
-	defer func() { _ = r.Close() }()
-	data, err := io.ReadAll(io.LimitReader(r, max(limit, limit+1)))
-	if err != nil {
-		return nil, err
-	}
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", s.URI(name), limit)
-	}
-	return data, nil
 }
 
 func (s *store) view() *store { return s }

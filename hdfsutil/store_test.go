@@ -1,11 +1,16 @@
 package hdfsutil
 
 import (
+	"context"
+	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/iotest"
+	"time"
 )
 
 func openStore(t testing.TB, location string) Store {
@@ -57,4 +62,33 @@ func TestLocalFilesFollowTheUmask(t *testing.T) {
 			t.Errorf("%s: got %v, %v; want mode %v", name, info, err, want)
 		}
 	}
+}
+
+// breakingStore calls broken for each reader that it opens, and cuts the reader off if that says so.
+type breakingStore struct {
+	Store
+	broken func() bool
+}
+
+func (s breakingStore) Open(ctx context.Context, name string, offset int64) (io.ReadCloser, error) {
+	if s.broken() {
+		return io.NopCloser(iotest.ErrReader(io.ErrUnexpectedEOF)), nil
+	}
+	return s.Store.Open(ctx, name, offset)
+}
+
+func TestReadFileStartsAgainOnlyForANewVersion(t *testing.T) {
+	dir, replaced := t.TempDir(), 0
+	s := openStore(t, dir)
+	got, err := ReadFile(t.Context(), breakingStore{s, func() bool {
+		replaced++
+		write(t, dir, "f", fmt.Sprint("version ", replaced))
+		must(t, os.Chtimes(filepath.Join(dir, "f"), time.Time{}, time.Unix(int64(replaced), 0)))
+		return replaced < 4
+	}}, "f", 100)
+	if err != nil || string(got) != "version 4" {
+		t.Errorf("got %q, %v", got, err)
+	}
+	_, err = ReadFile(t.Context(), breakingStore{s, func() bool { return true }}, "f", 100)
+	wantIs(t, err, io.ErrUnexpectedEOF)
 }
