@@ -22,8 +22,12 @@ import (
 // smallBlocks makes modest files span blocks.
 const smallBlocks = "dfs.blocksize=1m"
 
+// quickRefusal spares the 10 s that a DataNode spends on each call to a dead one.
+// The tests of the binary keep Hadoop's default.
+const quickRefusal = "ipc.client.connect.max.retries=0"
+
 func haCluster(t *testing.T) *hadoop.Cluster {
-	c := hadoop.Shared(t, hadoop.Options{HA: true, DataNodes: 3, Settings: []string{smallBlocks}})
+	c := hadoop.Shared(t, hadoop.Options{HA: true, DataNodes: 3, Settings: []string{smallBlocks, quickRefusal}})
 	hadoop.Setenv(t, c.Env()...)
 	return c
 }

@@ -33,9 +33,7 @@ __all__ = ["MusterError", "run"]
 
 _OWN_ERROR = 125
 _PLACEMENT_SECONDS = 10  # After this, tasks that Spark has not placed get a warning.
-_SETTLE_SECONDS = (
-    3  # Tasks get this long to return once the job is over, so that Spark shows no cancellation.
-)
+_SETTLE_SECONDS = 3  # For tasks to return once the job is over, so that Spark shows no cancellation.
 _PRIVATE_VARIABLE = re.compile(r"_SPARK_|PYSPARK_GATEWAY_|PYTHON_WORKER_FACTORY_|MUSTER_SECRET")
 _HDFS_SETTING = re.compile(r"dfs\.|fs\.(default|viewfs\.|permissions\.)|hadoop\.(security|rpc)\.|ipc\.client")
 

@@ -109,6 +109,10 @@ public final class Cluster {
   private void configure(List<String> args) throws Exception {
     settings.clear();
     ha = args.contains("--ha");
+    if (ha) { // DataNodes need this too, to serve WebHDFS for a NameNode that was restarted.
+      settings.put("dfs.client.failover.proxy.provider." + NAMESERVICE,
+          "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider");
+    }
     if (args.contains("--secure") && security == null) {
       security = new Security(dir);
     }
@@ -160,8 +164,6 @@ public final class Cluster {
       settings.put("fs.defaultFS", "hdfs://" + NAMESERVICE);
       settings.put("dfs.nameservices", NAMESERVICE);
       settings.put("dfs.ha.namenodes." + NAMESERVICE, "nn0,nn1");
-      settings.put("dfs.client.failover.proxy.provider." + NAMESERVICE,
-          "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider");
     } else {
       settings.put("fs.defaultFS", "hdfs://localhost:" + servers.getNameNodePort());
     }
