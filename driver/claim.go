@@ -23,6 +23,20 @@ import (
 // open on another host may be continued.
 const ownerSilence = 2*record.RefreshInterval + 5*time.Second
 
+// writeGrace is how long a stop lets the writing of a record go on.
+const writeGrace = 2 * time.Second
+
+// outlasting gives a context that ends writeGrace after ctx. A write that a stop
+// cut short would leave a record that is empty, or RUNNING for ever.
+func outlasting(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(writeGrace, cancel) })
+	return later, func() {
+		stop()
+		cancel()
+	}
+}
+
 func self() record.Owner {
 	host, _ := os.Hostname() // Only a label.
 	return record.Owner{Host: host, Pid: os.Getpid(), Birth: proctree.Birth(os.Getpid())}
@@ -36,9 +50,11 @@ func (j *Job) claim(ctx context.Context, run *record.Run) (dir string, earlier [
 		run.ID, err = history.Highest(ctx, j.store, parent, record.RunPrefix)
 		run.ID++
 	}
+	writing, cancel := outlasting(ctx)
+	defer cancel()
 	for ; err == nil; run.ID++ {
 		dir = path.Join(parent, record.RunPrefix+strconv.Itoa(run.ID))
-		switch err = j.store.Create(ctx, path.Join(dir, record.RunFile), record.Encode(run)); {
+		switch err = j.store.Create(writing, path.Join(dir, record.RunFile), record.Encode(run)); {
 		case err == nil:
 			if j.o.RunID != 0 {
 				j.o.Log.Infof("there is no run %d in %s to continue, so it starts anew", run.ID, j.store.URI(parent))
@@ -83,9 +99,11 @@ func (j *Job) takeUp(ctx context.Context, s hdfsutil.Store, run *record.Run) (tr
 	if run.Name == "" {
 		run.Name = old.Name
 	}
+	writing, cancel := outlasting(ctx)
+	defer cancel()
 	err = errors.Join(
-		s.Remove(ctx, record.RequestFile), s.Remove(ctx, record.BoardFile),
-		s.Put(ctx, record.RunFile, bytes.NewReader(record.Encode(run))))
+		s.Remove(writing, record.RequestFile), s.Remove(writing, record.BoardFile),
+		s.Put(writing, record.RunFile, bytes.NewReader(record.Encode(run))))
 	if err != nil {
 		return nil, fmt.Errorf("cannot continue run %d: %w", run.ID, err)
 	}

@@ -124,7 +124,8 @@ func (d *Dialer) connect(ctx context.Context, greet func(net.Conn) (greeting, er
 func (d *Dialer) try(ctx context.Context, patience time.Duration, greet func(net.Conn) (greeting, error)) (conn net.Conn, w welcome, err error) {
 	var raw net.Conn
 	if d.server != nil {
-		raw = d.server.connectInProcess()
+		// This takes no time, and cutting it short would look like a lost member.
+		raw, ctx = d.server.connectInProcess(), context.WithoutCancel(ctx)
 	} else if raw, err = (&net.Dialer{Timeout: patience, KeepAlive: -1}).DialContext(ctx, "tcp", d.Address); err != nil {
 		return nil, w, err
 	} else if raw.LocalAddr().String() == raw.RemoteAddr().String() {

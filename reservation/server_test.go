@@ -129,6 +129,35 @@ func TestLargePayloadIsSharedAndKeepsItsPlace(t *testing.T) {
 	}
 }
 
+func TestMemberThatGoesBeforeItsWelcomeIsNotWaitedFor(t *testing.T) {
+	s := NewServer(Config{Shape: Shape{Workers: 1}, JoinTimeout: time.Hour}, func(Event) {})
+	defer s.Close(t.Context())
+	conn, err := door{}.knock(s.connectInProcess())
+	if err == nil {
+		err = errors.Join(writeMessage(conn, greeting{Join: &Hello{ID: "a", Address: "x"}}), conn.Close())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	<-s.Ended()
+}
+
+// A join that was cut short would look like a loss, and the run would fail instead of stopping.
+func TestJoinInProcessIsNeverCutShort(t *testing.T) {
+	s := NewServer(Config{Shape: Shape{Workers: 1}, JoinTimeout: time.Hour}, func(Event) {})
+	defer s.Close(t.Context())
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	c, err := s.Dialer().Join(ctx, Hello{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	if order, err := c.Receive(); err != nil || order.Assign == nil {
+		t.Errorf("got %+v, %v", order, err)
+	}
+}
+
 func TestJoinGivesUpWithItsContext(t *testing.T) {
 	port, err := PortRange{}.Hold()
 	if err != nil {

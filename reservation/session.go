@@ -71,8 +71,10 @@ func (s *Server) admit(raw net.Conn, d door, inProcess bool) (*session, net.Conn
 	if !inProcess {
 		w.HeartbeatTimeout = int64(s.timeout)
 	}
-	// If the welcome is not delivered, the client greets again or falls silent.
-	if writeMessage(conn, w) != nil || ss == nil {
+	if writeMessage(conn, w) != nil {
+		_ = raw.Close() // The session, if there is one, now takes the way of any broken connection.
+	}
+	if ss == nil {
 		return nil, nil
 	}
 	_ = raw.SetDeadline(time.Time{})
