@@ -14,6 +14,12 @@ const (
 	relayBytes    = 32 << 10
 )
 
+// reporter is what a relay needs of its session with the server.
+type reporter interface {
+	Send(reservation.Report)
+	Congested() bool
+}
+
 // relay sends the lead's output to the server, at a bounded rate. Where the
 // command writes more, or the server falls behind, older output is skipped.
 type relay struct {
@@ -24,18 +30,20 @@ type relay struct {
 	added   int // Since the last send.
 }
 
-func startRelay(server *reservation.Client) *relay {
+func startRelay(server reporter) *relay {
 	r := &relay{}
 	r.stop = spawn(func(ctx context.Context) {
 		ticker := time.NewTicker(relayInterval)
 		defer ticker.Stop()
-		for ctx.Err() == nil {
+		for {
 			select {
 			case <-ctx.Done():
+				r.flush(server) // The last lines are sent even to a server that is behind.
+				return
 			case <-ticker.C:
-			}
-			if ctx.Err() != nil || !server.Congested() {
-				r.flush(server)
+				if !server.Congested() {
+					r.flush(server)
+				}
 			}
 		}
 	})
@@ -48,7 +56,7 @@ func (r *relay) add(p []byte) {
 	r.pending, r.added = appendLast(r.pending, p, relayBytes), r.added+len(p)
 }
 
-func (r *relay) flush(server *reservation.Client) {
+func (r *relay) flush(server reporter) {
 	r.mu.Lock()
 	output, skipped := r.pending, r.added-len(r.pending)
 	r.pending, r.added = nil, 0
