@@ -2,12 +2,12 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 PROBE := devices/probe.bin
 
 # What the tests run against, each installed by scripts/env/NAME.sh.
-COMPONENTS := $(wildcard $(patsubst %,scripts/env/%.sh,system tensorflow torch hadoop spark))
+COMPONENTS := $(addprefix env-,system tensorflow torch hadoop spark)
 
 # On some paths TensorFlow asks the GCE metadata host, whatever NO_GCE_CHECK says.
 NO_METADATA := GCE_METADATA_IP=127.0.0.1:9 GCE_METADATA_HOST=127.0.0.1:9
 
-.PHONY: build probe env test lint demo
+.PHONY: build probe env $(COMPONENTS) test lint demo
 
 build: probe
 	CGO_ENABLED=0 go build -trimpath -tags nvmlprobe,urfave_cli_no_docs -ldflags '-s -w -X muster/cmd.version=$(VERSION)' -o bin/muster .
@@ -18,8 +18,12 @@ probe:
 		{ echo 'make build needs a C compiler. Install gcc, or use "go build", which reads GPUs through nvidia-smi.' >&2; exit 1; }
 	CGO_ENABLED=1 CGO_CFLAGS='-O2 -Wno-deprecated-declarations' go build -trimpath -tags nvmlprobe -buildvcs=false -ldflags '-s -w' -o $(PROBE) ./devices/nvmlprobe
 
-env:
-	@set -e; for script in $(COMPONENTS); do $$script; done
+env: $(COMPONENTS)
+
+env-hadoop env-spark: env-system
+
+$(COMPONENTS): env-%:
+	@scripts/env/$*.sh
 
 test: env build
 	$(NO_METADATA) go test -race -tags real -count=1 -timeout 22m ./...

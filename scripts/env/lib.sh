@@ -44,11 +44,11 @@ try_import() {
     "$1/bin/python" -W ignore -c "import $2"
 }
 
-# conda_create DIR SPEC...
+# conda_create DIR SPEC... takes its turn, because all environments share micromamba's package cache.
 conda_create() {
   local output
   # With --quiet it would not say why it failed.
-  output=$(micromamba create --yes --override-channels --channel conda-forge --prefix "$@" 2>&1) || die "$output"
+  output=$(flock "$cache/conda.lock" micromamba create --yes --override-channels --channel conda-forge --prefix "$@" 2>&1) || die "$output"
 }
 
 # provide NAME PINS FUNCTION calls FUNCTION with .cache/NAME, which does not exist yet, unless that
