@@ -210,6 +210,27 @@ func (w *busyWriter) finish(t *testing.T) string {
 	return all
 }
 
+// The death of a DataNode interrupts the others of its pipeline, which may be in the midst of a write.
+func TestLogGoesOnWhenItsLastBlockCannotBeRecovered(t *testing.T) {
+	c := haCluster(t)
+	run := openStore(t, c.URI+testDir(t))
+	for _, uri := range []string{c.URI, c.WebURI} {
+		before := noise(1<<20) + uri + noise(700) // The first block is full, and sound.
+		broken, err := run.view().fs.Append(t.Context(), run.view().root+"/log")
+		must(t, err)
+		must(t, broken.Append(t.Context(), strings.NewReader(before)))
+		broken.Abandon()
+		c.TearReplicas(t, before[1<<20:])
+
+		s, _ := startSpool(t, openStore(t, uri+run.view().root), time.Second)
+		fmt.Fprint(s.Log("log"), "after")
+		must(t, s.Close(t.Context()))
+		wantInHadoop(t, c, run, "log", before+"after")
+		wantList(t, run, "", "log")
+		must(t, run.Remove(t.Context(), "log"))
+	}
+}
+
 // A standby hears from the DataNodes before it reads the edits, and must not
 // take a file that was appended to for a corrupt one.
 func TestContinuedLogSurvivesFailover(t *testing.T) {

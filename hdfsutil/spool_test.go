@@ -174,6 +174,37 @@ func TestSlowProgressOutlastsPatience(t *testing.T) {
 	})
 }
 
+// slowReads is a store that gives one byte at a time, each after a long wait.
+type slowReads struct{ backend.FS }
+
+func (s slowReads) Open(ctx context.Context, path string, offset int64) (io.ReadCloser, error) {
+	r, err := s.FS.Open(ctx, path, offset)
+	return slowReader{r}, err
+}
+
+type slowReader struct{ io.ReadCloser }
+
+func (s slowReader) Read(p []byte) (int, error) {
+	time.Sleep(testPatience / 3)
+	return s.ReadCloser.Read(p[:1])
+}
+
+func TestLongRewriteOfALogOutlastsPatience(t *testing.T) {
+	spoolTest(t, func(t *testing.T, f *faulty, run Store, s *Spool, _ *logtest.Hook) {
+		write(t, f.dir, "log", "before unconfirmed")
+		stager := backend.Stager{FS: slowReads{f.FS}}
+		f.before(func(ctx context.Context, op, name string) error {
+			if op != "reopen" {
+				return nil
+			}
+			return stager.Rewrite(ctx, filepath.Join(f.dir, name), int64(len("before ")), strings.NewReader(""))
+		})
+		fmt.Fprint(s.Log("log"), "after")
+		must(t, s.Flush(t.Context()))
+		wantStored(t, run, "log", "before after")
+	})
+}
+
 func TestRefusedPutHoldsUpNoOther(t *testing.T) {
 	spoolTest(t, func(t *testing.T, _ *faulty, run Store, s *Spool, _ *logtest.Hook) {
 		s.Put("file", nil)

@@ -56,7 +56,7 @@ func (g *Group) New() *Lane {
 
 // Start runs routine once an interval, until Stop or ErrFinished.
 func (l *Lane) Start(routine Pass) {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(backend.WithProgress(context.Background(), l.Advance))
 	l.cancel = cancel
 	go func() {
 		defer close(l.done)

@@ -32,6 +32,7 @@ type FS struct {
 	blockSize   int64
 	suspects    suspects
 	answers     answers
+	stager      backend.Stager
 }
 
 // New returns a file system that connects when it is first used.
@@ -45,6 +46,7 @@ func New(c *conf.Conf, ring *failover.Ring, login *auth.Login) (*FS, error) {
 			SkipSaslForPrivilegedDatanodePorts: !c.Is("dfs.encrypt.data.transfer", "true"),
 		},
 	}
+	f.stager.FS = f
 	// The library takes the least protection that is acceptable. The three
 	// levels' names happen to sort by strength.
 	if levels := c.List("dfs.data.transfer.protection"); len(levels) > 0 && (login.Kerberos != nil || login.Tokens != nil) {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path"
 	"runtime"
-	"time"
 
 	"github.com/colinmarc/hdfs/v2"
 
@@ -91,13 +90,14 @@ func (f *FS) Append(ctx context.Context, path string) (backend.Appender, error) 
 		w, err = f.create(ctx, path, false)
 	}
 	if backend.HeldByAnother(err) {
-		if err = f.recoverLease(ctx, path); err == nil {
+		if err = f.takeOver(ctx, path); err == nil {
 			w, err = f.reopen(ctx, path)
 		}
 	}
 	if err != nil {
 		return nil, pathError("append to", path, err)
 	}
+	f.stager.Sweep(ctx) // An earlier takeOver may have left part of a copy.
 	return w, nil
 }
 
@@ -107,23 +107,6 @@ func (f *FS) reopen(ctx context.Context, path string) (*writer, error) {
 		w.size = w.length
 		return err
 	})
-}
-
-// recoverLease has the NameNode close a file that its writer left open. The
-// DataNodes then agree on its length, and a dead one loses its replica.
-func (f *FS) recoverLease(ctx context.Context, path string) error {
-	// Asking again would start the recovery over, so only the first call does.
-	closed, err := f.nameNode.Call(ctx, "recoverLease", about(path).AddString(2, "muster"))
-	start := time.Now()
-	for pause := 100 * time.Millisecond; err == nil && closed.Int(1) == 0; pause = min(2*pause, time.Second) {
-		if time.Since(start) > backend.Silence {
-			return errors.New("the DataNodes that hold its last block have not recovered it yet")
-		}
-		if err = backend.Sleep(ctx, pause); err == nil {
-			closed, err = f.nameNode.Call(ctx, "isFileClosed", about(path))
-		}
-	}
-	return err
 }
 
 // copy keeps a ballast during a long write. The library allocates every packet,

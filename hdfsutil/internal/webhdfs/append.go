@@ -53,33 +53,13 @@ func (a *appender) Append(ctx context.Context, r io.Reader) (err error) {
 	const all = 1 << 62
 	counted := &io.LimitedReader{R: r, N: all}
 	if a.stuck {
-		err = a.replace(ctx, counted)
+		err = a.fs.stager.Rewrite(ctx, a.path, a.size, counted)
 	} else {
 		err = pathError("append to", a.path, a.fs.write(ctx, http.MethodPost, "APPEND", a.path, nil, counted))
 	}
 	a.size += all - counted.N
 	a.stuck = false
 	return err
-}
-
-func (a *appender) replace(ctx context.Context, more io.Reader) error {
-	old, err := a.fs.Open(ctx, a.path, 0)
-	if err != nil {
-		return err
-	}
-	defer old.Close()
-	return a.fs.stager.Put(ctx, a.path, io.MultiReader(&exactly{io.LimitedReader{R: old, N: a.size}}, more))
-}
-
-// exactly is a LimitedReader for which an early end is an error.
-type exactly struct{ io.LimitedReader }
-
-func (e *exactly) Read(p []byte) (int, error) {
-	n, err := e.LimitedReader.Read(p)
-	if errors.Is(err, io.EOF) && e.N > 0 {
-		err = io.ErrUnexpectedEOF
-	}
-	return n, err
 }
 
 func (*appender) Close(context.Context) error { return nil }

@@ -76,6 +76,24 @@ func (c *Cluster) StartDataNodes(t testing.TB) {
 	c.Do(t, "start-datanodes")
 }
 
+// TearReplicas finds the open block that holds content, and leaves its replicas as an interrupted
+// fsync does: longer on disk than their DataNodes know. HDFS cannot recover such a block.
+func (c *Cluster) TearReplicas(t testing.TB, content string) {
+	t.Helper()
+	replicas, err := filepath.Glob(filepath.Join(c.dir, "data/data/*/current/*/current/rbw/blk_*"))
+	check(t, err)
+	torn := false
+	for _, replica := range replicas {
+		if data, _ := os.ReadFile(replica); string(data) == content {
+			check(t, os.Truncate(replica, int64(len(data))+100))
+			torn = true
+		}
+	}
+	if !torn {
+		t.Fatalf("none of %d open replicas holds the content", len(replicas))
+	}
+}
+
 // Freeze makes every server mute, with its connections open, until thaw is called. No other method
 // answers meanwhile.
 func (c *Cluster) Freeze(t testing.TB) (thaw func()) {
