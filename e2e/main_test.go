@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"syscall"
 	"testing"
 
 	"muster/internal/testenv"
@@ -28,6 +30,7 @@ func released() string { return filepath.Join(testenv.Root(), "bin", "muster") }
 
 func TestMain(m *testing.M) {
 	actRole()
+	shieldFromIgnoredSignals()
 	dir, err := os.MkdirTemp("", "muster-e2e-")
 	if err == nil {
 		defer os.RemoveAll(dir)
@@ -43,6 +46,16 @@ func TestMain(m *testing.M) {
 	m.Run()
 	for _, cleanup := range atExit {
 		cleanup()
+	}
+}
+
+// shieldFromIgnoredSignals lets the tests run under nohup or in a script's background. muster would
+// inherit the signals that those ignore, and honour that. A signal that is caught is not inherited.
+func shieldFromIgnoredSignals() {
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
 	}
 }
 
