@@ -231,6 +231,49 @@ func TestLogGoesOnWhenItsLastBlockCannotBeRecovered(t *testing.T) {
 	}
 }
 
+// A replica that the NameNode learns of late has missed an append. It must not decide the file's length.
+func TestLateReplicaTakesNothingFromALog(t *testing.T) {
+	c := haCluster(t)
+	run := openStore(t, c.URI+testDir(t))
+	add := func(text string) backend.Appender {
+		a, err := run.view().fs.Append(t.Context(), run.view().root+"/log")
+		must(t, err)
+		must(t, a.Append(t.Context(), strings.NewReader(text)))
+		return a
+	}
+	report := c.HoldReports(t)
+	must(t, add("one ").Close(t.Context()))
+	killed := add("two ")
+	report()
+	killed.Abandon()
+	must(t, add("three").Close(t.Context()))
+	wantInHadoop(t, c, run, "log", "one two three")
+}
+
+func TestLogThatIsOftenReopenedKeepsFewBlocks(t *testing.T) {
+	c := haCluster(t)
+	run, want := openStore(t, c.URI+testDir(t)), ""
+	path := run.view().root + "/log"
+	for i := range 40 {
+		a, err := run.view().fs.Append(t.Context(), path)
+		must(t, err)
+		if a.Size() != int64(len(want)) {
+			t.Fatalf("Size is %d, want %d", a.Size(), len(want))
+		}
+		line := fmt.Sprintf("line %02d\n", i)
+		must(t, errors.Join(a.Append(t.Context(), strings.NewReader(line)), a.Close(t.Context())))
+		want += line
+	}
+	wantInHadoop(t, c, run, "log", want)
+	for _, uri := range []string{c.URI, c.WebURI} {
+		wantStored(t, openStore(t, uri+run.view().root), "log", want)
+	}
+	wantList(t, run, "", "log")
+	if blocks := c.Do(t, "count-blocks", path); blocks != "9" { // One for the first 32 lines.
+		t.Errorf("the log has %s blocks, want 9", blocks)
+	}
+}
+
 // A standby hears from the DataNodes before it reads the edits, and must not
 // take a file that was appended to for a corrupt one.
 func TestContinuedLogSurvivesFailover(t *testing.T) {

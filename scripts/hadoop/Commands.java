@@ -14,6 +14,7 @@ import org.apache.hadoop.fs.FsShell;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.SafeModeAction;
 import org.apache.hadoop.hdfs.MiniDFSCluster.DataNodeProperties;
+import org.apache.hadoop.hdfs.server.datanode.DataNodeTestUtils;
 
 /** What a test can ask of a running cluster: faults, credentials, and Hadoop's own view of the files. */
 final class Commands {
@@ -33,6 +34,8 @@ final class Commands {
         active = 0;
         stoppedDataNodes.clear();
         return cluster.start(args);
+      case "count-blocks":
+        return String.valueOf(cluster.fs.getFileBlockLocations(path(args.get(0)), 0, Long.MAX_VALUE).length);
       case "list":
         return String.join("\0", list(path(args.get(0)), "", new ArrayList<>()));
       default:
@@ -58,6 +61,11 @@ final class Commands {
           cluster.servers.restartDataNode(stoppedDataNodes.remove(), true);
         }
         cluster.servers.getDataNodes().forEach(node -> await(() -> node.isDatanodeFullyStarted()));
+      }
+      case "hold-reports" -> DataNodeTestUtils.pauseIBR(cluster.servers.getDataNodes().get(0));
+      case "send-reports" -> {
+        DataNodeTestUtils.resumeIBR(cluster.servers.getDataNodes().get(0));
+        DataNodeTestUtils.triggerHeartbeat(cluster.servers.getDataNodes().get(0));
       }
       case "safemode" -> cluster.fs.setSafeMode(SafeModeAction.valueOf(args.get(0)));
       case "quota" -> cluster.fs.setQuota(path(args.get(0)), Long.parseLong(args.get(1)), Long.parseLong(args.get(2)));

@@ -40,6 +40,8 @@ func (s *session) call(method string, request wire.Message) (wire.Message, error
 		return nil, nil
 	case "create":
 		return s.create(request, send)
+	case "append":
+		return s.appendNewBlock(request, send)
 	case "addBlock":
 		return s.addBlock(request, send)
 	case "complete":
@@ -53,12 +55,6 @@ func (s *session) call(method string, request wire.Message) (wire.Message, error
 	case "getFileInfo":
 		if status := reply.Get(1); status.Get(statusEncryption) != nil {
 			return wire.Message{}.AddBytes(1, status.Without(statusEncryption)), nil
-		}
-	case "append":
-		const statusLength = 3
-		s.pipeline, s.length = reply.Get(1).All(blockLocations), int64(reply.Get(2).Int(statusLength))
-		if reply.Get(2).Get(statusEncryption) != nil {
-			return nil, errEncrypted
 		}
 	case "getBlockLocations":
 		return s.located(reply.Get(1))
@@ -86,7 +82,10 @@ const blockLocations = 3
 // addBlock steers clear of DataNodes that failed. The NameNode itself goes on
 // offering a dead one for ten minutes.
 func (s *session) addBlock(request wire.Message, send sender) (reply wire.Message, err error) {
-	const excludeNodes = 4
+	const previous, excludeNodes = 3, 4
+	if request.Get(previous) == nil && s.previous != nil {
+		request = request.AddBytes(previous, s.previous)
+	}
 	err = s.untilReplicated(func() (bool, error) {
 		avoiding, suspects := request, s.fs.suspects.current()
 		for _, node := range suspects {

@@ -36,6 +36,7 @@ type session struct {
 	failure   error          // Of the latest call to the NameNode.
 	overwrite bool           // A create may replace the file.
 	pipeline  []wire.Message // The DataNodes of the block that is being written.
+	previous  wire.Message   // The last block of a file that was opened for appending.
 	length    int64          // Of the file that was opened; -1 if another writer has it open.
 
 	mu        sync.Mutex

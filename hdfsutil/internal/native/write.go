@@ -85,6 +85,7 @@ func (f *FS) openWriter(ctx context.Context, path string, open func(*writer) err
 
 // Append implements backend.FS.
 func (f *FS) Append(ctx context.Context, path string) (backend.Appender, error) {
+	f.compact(ctx, path)
 	w, err := f.reopen(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		w, err = f.create(ctx, path, false)
@@ -97,7 +98,7 @@ func (f *FS) Append(ctx context.Context, path string) (backend.Appender, error) 
 	if err != nil {
 		return nil, pathError("append to", path, err)
 	}
-	f.stager.Sweep(ctx) // An earlier takeOver may have left part of a copy.
+	f.stager.Sweep(ctx) // A copy that failed may have left a part.
 	return w, nil
 }
 

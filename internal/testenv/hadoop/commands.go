@@ -76,6 +76,15 @@ func (c *Cluster) StartDataNodes(t testing.TB) {
 	c.Do(t, "start-datanodes")
 }
 
+// HoldReports keeps one DataNode from telling the NameNodes of new blocks, until send is called.
+func (c *Cluster) HoldReports(t testing.TB) (send func()) {
+	t.Helper()
+	c.Do(t, "hold-reports")
+	send = func() { c.Do(t, "send-reports") }
+	t.Cleanup(send)
+	return send
+}
+
 // TearReplicas finds the open block that holds content, and leaves its replicas as an interrupted
 // fsync does: longer on disk than their DataNodes know. HDFS cannot recover such a block.
 func (c *Cluster) TearReplicas(t testing.TB, content string) {
