@@ -6,8 +6,7 @@ import (
 	"io"
 )
 
-// Rewrite puts a new file in the place of one that cannot be appended to: the
-// first size bytes of the old one, and then more.
+// Rewrite replaces a file with its own first size bytes, and then more.
 func (s *Stager) Rewrite(ctx context.Context, path string, size int64, more io.Reader) error {
 	old, err := s.FS.Open(ctx, path, 0)
 	if err != nil {

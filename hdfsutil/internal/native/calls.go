@@ -77,12 +77,10 @@ func (s *session) create(request wire.Message, send sender) (wire.Message, error
 	return reply, err
 }
 
-const blockLocations = 3
-
 // addBlock steers clear of DataNodes that failed. The NameNode itself goes on
 // offering a dead one for ten minutes.
 func (s *session) addBlock(request wire.Message, send sender) (reply wire.Message, err error) {
-	const previous, excludeNodes = 3, 4
+	const previous, excludeNodes, blockLocations = 3, 4, 3
 	if request.Get(previous) == nil && s.previous != nil {
 		request = request.AddBytes(previous, s.previous)
 	}

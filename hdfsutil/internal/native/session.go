@@ -37,6 +37,7 @@ type session struct {
 	overwrite bool           // A create may replace the file.
 	pipeline  []wire.Message // The DataNodes of the block that is being written.
 	previous  wire.Message   // The last block of a file that was opened for appending.
+	blockSize int64          // Of that file.
 	length    int64          // Of the file that was opened; -1 if another writer has it open.
 
 	mu        sync.Mutex

@@ -85,7 +85,6 @@ func (f *FS) openWriter(ctx context.Context, path string, open func(*writer) err
 
 // Append implements backend.FS.
 func (f *FS) Append(ctx context.Context, path string) (backend.Appender, error) {
-	f.compact(ctx, path)
 	w, err := f.reopen(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		w, err = f.create(ctx, path, false)
@@ -94,6 +93,10 @@ func (f *FS) Append(ctx context.Context, path string) (backend.Appender, error) 
 		if err = f.takeOver(ctx, path); err == nil {
 			w, err = f.reopen(ctx, path)
 		}
+	}
+	if err == nil && f.compact(ctx, w) {
+		w.Abandon()
+		w, err = f.reopen(ctx, path)
 	}
 	if err != nil {
 		return nil, pathError("append to", path, err)
