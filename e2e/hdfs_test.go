@@ -118,6 +118,17 @@ func TestSecuredHDFSWithTwoNameNodes(t *testing.T) {
 		finishNumbering(job, stored)
 	})
 
+	t.Run("safe mode", func(t *testing.T) {
+		job, stored := newJob(t, cluster.URI, cluster.KeytabEnv())
+		cluster.SafeMode(t, true)
+		defer cluster.SafeMode(t, false)
+		job.awaitOutput("afe mode")
+		awaitMoreOutput(job)
+		cluster.SafeMode(t, false)
+		awaitShipped(job, stored)
+		finishNumbering(job, stored)
+	})
+
 	t.Run("swebhdfs, by ticket cache", func(t *testing.T) {
 		finishNumbering(newJob(t, cluster.WebURI, cluster.TicketCacheEnv(t)))
 	})
