@@ -8,10 +8,10 @@ import (
 	"path"
 	"strings"
 
-	"muster/hdfsutil"
 	"muster/internal/environ"
 	"muster/internal/proctree"
 	"muster/internal/record"
+	"muster/internal/spool"
 	"muster/reservation"
 	"muster/tensorboard"
 )
@@ -112,9 +112,9 @@ func (in *invocation) eventDir(ctx context.Context, run storedRun) (dir string, 
 	if local, ok := run.LocalPath(below); ok {
 		return local, func() {}, nil
 	}
-	spool := hdfsutil.NewSpool(run.Store, hdfsutil.SpoolOptions{Parents: in.spoolParents(), Log: in.log})
-	release = func() { _ = spool.Close(context.Background()) } // Nothing was written.
-	mirror, err := spool.Mirror(".", hdfsutil.MirrorOptions{Follow: true, Only: tensorboard.IsEventFile})
+	local := spool.New(run.Store, spool.Options{Parents: in.spoolParents(), Log: in.log})
+	release = func() { _ = local.Close(context.Background()) } // Nothing was written.
+	mirror, err := local.Mirror(".", spool.MirrorOptions{Follow: true, Only: tensorboard.IsEventFile})
 	if err != nil {
 		return "", release, err
 	}

@@ -14,9 +14,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"muster/devices"
-	"muster/hdfsutil"
+	"muster/internal/blob"
 	"muster/internal/console"
 	"muster/internal/proctree"
+	"muster/store"
 	"muster/tensorboard"
 )
 
@@ -63,24 +64,24 @@ func doctor(in *invocation) (int, error) {
 // checkStore writes a file, reads it back and removes it, which on HDFS takes
 // the NameNode, a DataNode and the credentials for both.
 func (in *invocation) checkStore(ctx context.Context) (string, error) {
-	store, err := hdfsutil.Open(ctx, in.String("logdir"))
+	logdir, err := store.Open(ctx, in.String("logdir"))
 	if err != nil {
 		return "", fmt.Errorf("%w.\nMend that, or give another --logdir", err)
 	}
-	defer store.Close()
+	defer logdir.Close()
 	name := ".doctor-" + rand.Text()
-	_, err = store.Stat(ctx, "")
+	_, err = logdir.Stat(ctx, "")
 	absent := errors.Is(err, fs.ErrNotExist)
 	if err == nil || absent {
-		err = store.Create(ctx, name, []byte(name))
+		err = logdir.Create(ctx, name, []byte(name))
 	}
 	if err == nil {
-		data, readErr := hdfsutil.ReadFile(ctx, store, name, 1024)
-		if err = errors.Join(readErr, store.Remove(ctx, name)); err == nil && string(data) != name {
+		data, readErr := blob.ReadFile(ctx, logdir, name, 1024)
+		if err = errors.Join(readErr, logdir.Remove(ctx, name)); err == nil && string(data) != name {
 			err = errors.New("a file did not read back as it was written")
 		}
 	}
-	if dir, local := store.LocalPath(""); local && absent {
+	if dir, local := logdir.LocalPath(""); local && absent {
 		_ = os.Remove(dir) // Only if it is still empty.
 	}
 	if err != nil {
@@ -88,9 +89,9 @@ func (in *invocation) checkStore(ctx context.Context) (string, error) {
 		if errors.Is(err, fs.ErrPermission) {
 			advice = "Have the directory made writable for that user, or give another --logdir"
 		}
-		return "", fmt.Errorf("cannot write to %s: %w.\ncredentials: %s\n%s", store.URI(""), err, hdfsutil.Login(store), advice)
+		return "", fmt.Errorf("cannot write to %s: %w.\ncredentials: %s\n%s", logdir.URI(""), err, blob.Login(logdir), advice)
 	}
-	return fmt.Sprintf("%s can be written and read\ncredentials: %s", store.URI(""), hdfsutil.Login(store)), nil
+	return fmt.Sprintf("%s can be written and read\ncredentials: %s", logdir.URI(""), blob.Login(logdir)), nil
 }
 
 func (in *invocation) checkSpool(context.Context) (_ string, first error) {

@@ -8,7 +8,7 @@ import (
 	"math"
 	"os"
 
-	"muster/hdfsutil"
+	"muster/internal/blob"
 	"muster/internal/history"
 )
 
@@ -43,7 +43,7 @@ func logs(in *invocation) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if from, query.Task = hdfsutil.Sub(run.Store, trial), ""; !history.Live(run.Run) {
+		if from, query.Task = blob.Sub(run.Store, trial), ""; !history.Live(run.Run) {
 			query.Follow = 0
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"muster/hdfsutil"
 	"muster/internal/console"
 	"muster/internal/history"
+	"muster/store"
 )
 
 func lsCommand() command {
@@ -43,12 +43,12 @@ func ls(in *invocation) (int, error) {
 	} else if len(in.operands) == 1 {
 		location = in.operands[0]
 	}
-	store, err := hdfsutil.Open(context.Background(), location)
+	logdir, err := store.Open(context.Background(), location)
 	if err != nil {
 		return 0, fmt.Errorf("cannot use --logdir: %w", err)
 	}
-	defer store.Close()
-	entries, err := history.Runs(context.Background(), store, in.String("app-id"))
+	defer logdir.Close()
+	entries, err := history.Runs(context.Background(), logdir, in.String("app-id"))
 	if err != nil {
 		return 0, fmt.Errorf("cannot list the runs: %w", err)
 	}
@@ -58,7 +58,7 @@ func ls(in *invocation) (int, error) {
 	for _, entry := range entries {
 		if entry.Err != nil {
 			in.log.Warnf("skipped %s: %v", entry.Dir, entry.Err)
-		} else if run := listed(store.URI(entry.Dir), entry.Run); in.wants(run) && (limit == 0 || len(runs) < limit) {
+		} else if run := listed(logdir.URI(entry.Dir), entry.Run); in.wants(run) && (limit == 0 || len(runs) < limit) {
 			runs = append(runs, run)
 			rows = append(rows, []string{entry.Dir, run.Name, string(run.Status), run.Started.Local().Format(time.DateTime),
 				console.Duration(run.Duration()), strconv.Itoa(run.Attempts), history.Metric(run.Metric)})
@@ -68,7 +68,7 @@ func ls(in *invocation) (int, error) {
 	case in.Bool("json"):
 		return 0, printJSON(runs)
 	case len(runs) == 0:
-		in.log.Infof("no such runs in %s", store.URI(""))
+		in.log.Infof("no such runs in %s", logdir.URI(""))
 		return 0, nil
 	}
 	_, err = fmt.Print(history.Table(rows))

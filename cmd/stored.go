@@ -12,10 +12,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"muster/hdfsutil"
+	"muster/internal/blob"
 	"muster/internal/console"
 	"muster/internal/history"
 	"muster/internal/record"
+	"muster/store"
 )
 
 const outputGroup group = "Output:"
@@ -29,7 +30,7 @@ func jsonFlag() cli.Flag { return outputGroup.toggle("json", "print JSON") }
 
 // storedRun is a run, or a trial, that has been found.
 type storedRun struct {
-	hdfsutil.Store
+	blob.Store
 	*record.Run
 }
 
@@ -62,7 +63,7 @@ func (in *invocation) openRun(name string) (storedRun, error) {
 			return run, err
 		}
 	}
-	logdir, err := hdfsutil.Open(ctx, in.String("logdir"))
+	logdir, err := store.Open(ctx, in.String("logdir"))
 	if err != nil {
 		return storedRun{}, fmt.Errorf("cannot use --logdir: %w", err)
 	}
@@ -87,15 +88,15 @@ func (in *invocation) openRun(name string) (storedRun, error) {
 }
 
 func loadRun(ctx context.Context, location string) (storedRun, error) {
-	store, err := hdfsutil.Open(ctx, location)
+	stored, err := store.Open(ctx, location)
 	if err != nil {
 		return storedRun{}, err
 	}
-	run, err := history.Load(ctx, store, ".")
+	run, err := history.Load(ctx, stored, ".")
 	if err != nil {
-		_ = store.Close()
+		_ = stored.Close()
 	}
-	return storedRun{store, run}, err
+	return storedRun{stored, run}, err
 }
 
 // pollInterval is how often a live run is looked at: a NameNode is shared.

@@ -9,9 +9,10 @@ import (
 	"time"
 
 	"muster/driver"
-	"muster/hdfsutil"
 	"muster/internal/console"
 	"muster/internal/proctree"
+	"muster/internal/spool"
+	"muster/store"
 )
 
 const (
@@ -43,7 +44,7 @@ func (in *invocation) salvage(crash *proctree.Crash) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), salvageTime)
 	defer cancel()
 	if dir := crash.Notes[spoolNote]; dir != "" {
-		if _, gone := os.Stat(dir); gone == nil && hdfsutil.Sync(ctx, dir, in.log) != nil {
+		if _, gone := os.Stat(dir); gone == nil && spool.Sync(ctx, dir, store.Open, in.log) != nil {
 			err = fmt.Errorf("to store the rest of its logs, run: muster sync %s", console.Quote(dir))
 		}
 	}

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/urfave/cli/v2"
+	"muster/internal/spool"
+	"muster/store"
 
-	"muster/hdfsutil"
+	"github.com/urfave/cli/v2"
 )
 
 func syncCommand() command {
@@ -22,7 +23,7 @@ func syncSpools(in *invocation) (_ int, err error) {
 		return 0, errors.New("no spool to upload.\nGive the directory that muster named when it could not store everything")
 	}
 	for _, dir := range in.operands {
-		if failure := hdfsutil.Sync(context.Background(), dir, in.log); failure != nil {
+		if failure := spool.Sync(context.Background(), dir, store.Open, in.log); failure != nil {
 			err = errors.Join(err, failure)
 		} else {
 			in.log.Infof("everything in %s has been stored", dir)

@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"time"
 
-	"muster/hdfsutil"
+	"muster/internal/blob"
 	"muster/internal/console"
 	"muster/internal/history"
 	"muster/internal/proctree"
@@ -61,7 +61,7 @@ func (j *Job) claim(ctx context.Context, run *record.Run) (dir string, earlier [
 			}
 			return dir, nil, nil
 		case errors.Is(err, fs.ErrExist) && j.o.RunID != 0:
-			earlier, err = j.takeUp(ctx, hdfsutil.Sub(j.store, dir), run)
+			earlier, err = j.takeUp(ctx, blob.Sub(j.store, dir), run)
 			return dir, earlier, err
 		case errors.Is(err, fs.ErrExist):
 			_, err = j.store.Stat(ctx, dir) // Another job took the number, unless something else is in the way.
@@ -71,7 +71,7 @@ func (j *Job) claim(ctx context.Context, run *record.Run) (dir string, earlier [
 }
 
 // takeUp continues an earlier run: run inherits its history and replaces its record.
-func (j *Job) takeUp(ctx context.Context, s hdfsutil.Store, run *record.Run) (trials []history.Entry, err error) {
+func (j *Job) takeUp(ctx context.Context, s blob.Store, run *record.Run) (trials []history.Entry, err error) {
 	old, err := j.awaitOwner(ctx, s)
 	if err != nil {
 		return nil, err
@@ -129,7 +129,7 @@ func (j *Job) reconcile(now, then *record.Search) error {
 }
 
 // awaitOwner returns a run's record once nobody is writing to it.
-func (j *Job) awaitOwner(ctx context.Context, s hdfsutil.Store) (*record.Run, error) {
+func (j *Job) awaitOwner(ctx context.Context, s blob.Store) (*record.Run, error) {
 	var first *record.Run
 	for since := time.Now(); ; {
 		old, err := history.Load(ctx, s, ".")

@@ -14,11 +14,13 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"muster/hdfsutil"
+	"muster/internal/blob"
 	"muster/internal/proctree"
 	"muster/internal/record"
 	"muster/internal/search"
+	"muster/internal/spool"
 	"muster/reservation"
+	"muster/store"
 )
 
 // Options describes a job.
@@ -47,9 +49,9 @@ type Options struct {
 // Job is a job that has started.
 type Job struct {
 	o       Options
-	store   hdfsutil.Store // The log directory.
-	run     hdfsutil.Store
-	spool   *hdfsutil.Spool
+	store   blob.Store // The log directory.
+	run     blob.Store
+	spool   *spool.Spool
 	journal *journal
 	server  *reservation.Server
 	local   *localTasks // nil unless Launch was called.
@@ -66,7 +68,7 @@ type Job struct {
 // Start claims a run and starts its server. Wait must follow, unless it fails.
 func Start(ctx context.Context, o Options) (_ *Job, err error) {
 	j := &Job{o: o}
-	if j.store, err = hdfsutil.Open(ctx, o.Logdir); err != nil {
+	if j.store, err = store.Open(ctx, o.Logdir); err != nil {
 		return nil, fmt.Errorf("cannot use --logdir: %w", err)
 	}
 	defer func() {
@@ -82,7 +84,7 @@ func Start(ctx context.Context, o Options) (_ *Job, err error) {
 	if err != nil {
 		return nil, err
 	}
-	j.run = hdfsutil.Sub(j.store, dir)
+	j.run = blob.Sub(j.store, dir)
 	j.over, j.finish = context.WithCancel(context.Background())
 	j.hurried, j.hurry = context.WithCancel(context.Background())
 	j.stopping, j.markStop = context.WithCancel(context.Background())
@@ -96,7 +98,7 @@ func Start(ctx context.Context, o Options) (_ *Job, err error) {
 		o.Log.Warn("each parameter server writes its checkpoint shard to the path that the chief names, which is local to the chief here.\n" +
 			`Save with tf.train.CheckpointOptions(experimental_io_device="/job:chief"), or to a file system that every host mounts.`)
 	}
-	j.spool = hdfsutil.NewSpool(j.run, hdfsutil.SpoolOptions{Parents: parents, Interval: config.SyncInterval, Patience: config.UploadTimeout, Log: o.Log})
+	j.spool = spool.New(j.run, spool.Options{Parents: parents, Interval: config.SyncInterval, Patience: config.UploadTimeout, Log: o.Log})
 	j.journal = newJournal(o, run, j.spool)
 	o.Log.Infof("run directory: %s", config.RunDir)
 	if o.Search != nil {
@@ -155,7 +157,7 @@ func (j *Job) Dir() string { return j.run.URI("") }
 
 // Storage is the run's directory and its spool, for an executor in this process
 // to share. Wait closes them.
-func (j *Job) Storage() (hdfsutil.Store, *hdfsutil.Spool) { return j.run, j.spool }
+func (j *Job) Storage() (blob.Store, *spool.Spool) { return j.run, j.spool }
 
 // Record is the run's record as it stands.
 func (j *Job) Record() *record.Run { return j.journal.snapshot() }

@@ -6,11 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"muster/hdfsutil"
 	"muster/internal/console"
 	"muster/internal/history"
 	"muster/internal/metric"
 	"muster/internal/record"
+	"muster/internal/spool"
 	"muster/reservation"
 )
 
@@ -21,8 +21,8 @@ const writeGap = time.Second
 // journal turns the job's events into its record, events.jsonl and messages.
 type journal struct {
 	o         Options
-	spool     *hdfsutil.Spool
-	events    *hdfsutil.Log
+	spool     *spool.Spool
+	events    *spool.Log
 	publisher *publisher
 	narrator  *narrator
 	changed   chan struct{}
@@ -35,10 +35,10 @@ type journal struct {
 	assigned []int             // How many assignments each place has had.
 }
 
-func newJournal(o Options, run *record.Run, spool *hdfsutil.Spool) *journal {
+func newJournal(o Options, run *record.Run, files *spool.Spool) *journal {
 	size := o.Config.Shape.Size()
 	j := &journal{
-		o: o, spool: spool, events: spool.Log(record.EventsFile),
+		o: o, spool: files, events: files.Log(record.EventsFile),
 		publisher: newPublisher(o.RecordURL, o.Log), narrator: newNarrator(o),
 		changed: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
 		sheet: sheet{run: run, tasks: make([]record.Task, size)}, trials: map[string]*sheet{}, assigned: make([]int, size),

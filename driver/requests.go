@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"time"
 
-	"muster/hdfsutil"
+	"muster/internal/blob"
 	"muster/internal/record"
 	"muster/reservation"
 )
@@ -30,7 +30,7 @@ func (j *Job) watchRequests() {
 		case <-ticker.C:
 		}
 		var request record.Request
-		data, err := hdfsutil.ReadFile(j.over, j.run, record.RequestFile, 4096)
+		data, err := blob.ReadFile(j.over, j.run, record.RequestFile, 4096)
 		if err != nil || json.Unmarshal(data, &request) != nil {
 			continue // Usually there is none; if the store is down, the spool says so.
 		}

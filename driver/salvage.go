@@ -6,20 +6,20 @@ import (
 	"errors"
 	"time"
 
-	"muster/hdfsutil"
 	"muster/internal/history"
 	"muster/internal/record"
+	"muster/store"
 )
 
 // Salvage closes the record of a run whose server was killed, so that it is not
 // left RUNNING with the URL of a TensorBoard that is gone.
 func Salvage(ctx context.Context, runDir, recordURL, message string) error {
-	store, err := hdfsutil.Open(ctx, runDir)
+	stored, err := store.Open(ctx, runDir)
 	if err != nil {
 		return err
 	}
-	defer store.Close()
-	run, err := history.Load(ctx, store, ".")
+	defer stored.Close()
+	run, err := history.Load(ctx, stored, ".")
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func Salvage(ctx context.Context, runDir, recordURL, message string) error {
 			run.Tasks[i].Status = record.Lost
 		}
 	}
-	err = errors.Join(store.Remove(ctx, record.BoardFile), store.Put(ctx, record.RunFile, bytes.NewReader(record.Encode(run))))
+	err = errors.Join(stored.Remove(ctx, record.BoardFile), stored.Put(ctx, record.RunFile, bytes.NewReader(record.Encode(run))))
 	if recordURL != "" {
 		err = errors.Join(err, put(ctx, recordURL, record.Encode(run)))
 	}

@@ -15,7 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"muster/hdfsutil/internal/backend"
+	"muster/hdfsutil/internal/remote"
+	"muster/internal/blob"
 	"muster/internal/testenv/hadoop"
 )
 
@@ -100,7 +101,7 @@ func TestRefusalsAreNamed(t *testing.T) {
 	eachProtocol(t, c, func(t *testing.T, s Store) {
 		ctx := t.Context()
 		must(t, errors.Join(s.MkdirAll(ctx, "closed"), s.MkdirAll(ctx, "names"), s.MkdirAll(ctx, "bytes")))
-		c.FS(t, "-chown", "other", s.view().root+"/closed")
+		c.FS(t, "-chown", "other", rootOf(s)+"/closed")
 		c.SetQuota(t, s.URI("names"), 1, -1)
 		c.SetQuota(t, s.URI("bytes"), -1, 1000)
 		for dir, want := range map[string]struct {
@@ -108,8 +109,8 @@ func TestRefusalsAreNamed(t *testing.T) {
 			says string
 		}{
 			"closed": {fs.ErrPermission, "user=trainer, access=WRITE"},
-			"names":  {backend.ErrQuota, "NameSpace quota"},
-			"bytes":  {backend.ErrQuota, "DiskSpace quota"},
+			"names":  {blob.ErrQuota, "NameSpace quota"},
+			"bytes":  {blob.ErrQuota, "DiskSpace quota"},
 			"a:b":    {fs.ErrInvalid, "colon"},
 		} {
 			err := s.Put(ctx, dir+"/f", strings.NewReader("data"))
@@ -120,7 +121,7 @@ func TestRefusalsAreNamed(t *testing.T) {
 
 		spool, _ := startSpool(t, s, time.Second)
 		fmt.Fprint(spool.Log("bytes/log"), "waits for room")
-		wantIs(t, spool.Close(ctx), backend.ErrQuota)
+		wantIs(t, spool.Close(ctx), blob.ErrQuota)
 		c.SetQuota(t, s.URI("bytes"), -1, -1)
 		must(t, Sync(ctx, spool.Dir(), nil))
 		wantInHadoop(t, c, s, "bytes/log", "waits for room")
@@ -161,16 +162,17 @@ func TestOutages(t *testing.T) {
 			end()
 			for _, w := range writers {
 				want := w.finish(t)
-				wantInHadoop(t, c, w.spool.run, "output.log", want)
-				wantInHadoop(t, c, w.spool.run, "files/events.out.tfevents.1", want)
-				wantInHadoop(t, c, w.spool.run, "size", fmt.Sprint(len(want)))
-				wantList(t, w.spool.run, "", ".files.lead", "files", "output.log", "size")
+				wantInHadoop(t, c, w.run, "output.log", want)
+				wantInHadoop(t, c, w.run, "files/events.out.tfevents.1", want)
+				wantInHadoop(t, c, w.run, "size", fmt.Sprint(len(want)))
+				wantList(t, w.run, "", ".files.lead", "files", "output.log", "size")
 			}
 		})
 	}
 }
 
 type busyWriter struct {
+	run    Store
 	spool  *Spool
 	mirror *Mirror
 	warned func(string) bool
@@ -185,13 +187,13 @@ func startWriter(t *testing.T, run Store) *busyWriter {
 	events, err := os.Create(filepath.Join(m.Dir(), "events.out.tfevents.1"))
 	must(t, err)
 	ctx, stop := context.WithCancel(t.Context())
-	w := &busyWriter{spool, m, func(text string) bool { return timesSaid(said, text) > 0 }, stop, make(chan string, 1)}
+	w := &busyWriter{run, spool, m, func(text string) bool { return timesSaid(said, text) > 0 }, stop, make(chan string, 1)}
 	go func() {
 		var all strings.Builder
 		out := io.MultiWriter(spool.Log("output.log"), events, &all)
 		for i := 0; ctx.Err() == nil; i++ {
 			fmt.Fprintf(out, "%d %s\n", i, strings.Repeat("x", i*997%5000))
-			_ = backend.Sleep(ctx, 10*time.Millisecond)
+			_ = remote.Sleep(ctx, 10*time.Millisecond)
 			if i%50 == 0 {
 				spool.Put("size", fmt.Append(nil, all.Len()))
 			}
@@ -216,13 +218,13 @@ func TestLogGoesOnWhenItsLastBlockCannotBeRecovered(t *testing.T) {
 	run := openStore(t, c.URI+testDir(t))
 	for _, uri := range []string{c.URI, c.WebURI} {
 		before := noise(1<<20) + uri + noise(700) // The first block is full, and sound.
-		broken, err := run.view().fs.Append(t.Context(), run.view().root+"/log")
+		broken, err := blob.Append(t.Context(), run, "log")
 		must(t, err)
 		must(t, broken.Append(t.Context(), strings.NewReader(before)))
 		broken.Abandon()
 		c.TearReplicas(t, before[1<<20:])
 
-		s, _ := startSpool(t, openStore(t, uri+run.view().root), time.Second)
+		s, _ := startSpool(t, openStore(t, uri+rootOf(run)), time.Second)
 		fmt.Fprint(s.Log("log"), "after")
 		must(t, s.Close(t.Context()))
 		wantInHadoop(t, c, run, "log", before+"after")
@@ -235,8 +237,8 @@ func TestLogGoesOnWhenItsLastBlockCannotBeRecovered(t *testing.T) {
 func TestLateReplicaTakesNothingFromALog(t *testing.T) {
 	c := haCluster(t)
 	run := openStore(t, c.URI+testDir(t))
-	add := func(text string) backend.Appender {
-		a, err := run.view().fs.Append(t.Context(), run.view().root+"/log")
+	add := func(text string) blob.Appender {
+		a, err := blob.Append(t.Context(), run, "log")
 		must(t, err)
 		must(t, a.Append(t.Context(), strings.NewReader(text)))
 		return a
@@ -253,9 +255,9 @@ func TestLateReplicaTakesNothingFromALog(t *testing.T) {
 func TestLogThatIsOftenReopenedKeepsFewBlocks(t *testing.T) {
 	c := haCluster(t)
 	run, want := openStore(t, c.URI+testDir(t)), ""
-	path := run.view().root + "/log"
+	path := rootOf(run) + "/log"
 	for i := range 40 {
-		a, err := run.view().fs.Append(t.Context(), path)
+		a, err := blob.Append(t.Context(), run, "log")
 		must(t, err)
 		if a.Size() != int64(len(want)) {
 			t.Fatalf("Size is %d, want %d", a.Size(), len(want))
@@ -266,7 +268,7 @@ func TestLogThatIsOftenReopenedKeepsFewBlocks(t *testing.T) {
 	}
 	wantInHadoop(t, c, run, "log", want)
 	for _, uri := range []string{c.URI, c.WebURI} {
-		wantStored(t, openStore(t, uri+run.view().root), "log", want)
+		wantStored(t, openStore(t, uri+rootOf(run)), "log", want)
 	}
 	wantList(t, run, "", "log")
 	if blocks := c.Do(t, "count-blocks", path); blocks != "9" { // One for the first 32 lines.
@@ -295,11 +297,11 @@ func TestErasureCodedDirectory(t *testing.T) {
 	c := haCluster(t)
 	eachProtocol(t, c, func(t *testing.T, s Store) {
 		must(t, s.MkdirAll(t.Context(), ""))
-		c.Do(t, "erasure-code", s.view().root, "XOR-2-1-1024k")
+		c.Do(t, "erasure-code", rootOf(s), "XOR-2-1-1024k")
 		testAppend(t, s)
 		striped := t.TempDir()
 		write(t, striped, "f", "in stripes")
-		c.FS(t, "-put", striped+"/f", s.view().root)
+		c.FS(t, "-put", striped+"/f", rootOf(s))
 		if strings.HasPrefix(s.URI(""), "webhdfs") {
 			wantStored(t, s, "f", "in stripes")
 		} else {

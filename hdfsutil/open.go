@@ -1,15 +1,20 @@
+// Package hdfsutil is the store on HDFS, by its own protocols or by WebHDFS. It
+// reads Hadoop's configuration and finds credentials as Hadoop's client does.
 package hdfsutil
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
+	"path"
 	"strings"
 
-	"muster/hdfsutil/internal/local"
+	"muster/hdfsutil/internal/auth"
+	"muster/hdfsutil/internal/conf"
+	"muster/hdfsutil/internal/failover"
+	"muster/hdfsutil/internal/native"
+	"muster/hdfsutil/internal/webhdfs"
+	"muster/internal/blob"
 )
 
 // Open returns the store at a location: a local path, or a URI of the scheme
@@ -18,12 +23,9 @@ import (
 // and the credentials come from the environment. Open creates nothing, and
 // contacts no NameNode yet.
 func Open(ctx context.Context, location string) (Store, error) {
-	scheme, rest := splitScheme(location)
-	switch scheme {
-	case "":
-		return openLocal(location)
-	case "file":
-		return openFileURI(location, rest)
+	switch scheme, rest := blob.SplitScheme(location); scheme {
+	case "", "file":
+		return blob.OpenLocal(location)
 	case "hdfs", "viewfs", "webhdfs", "swebhdfs":
 		s, err := openHadoop(ctx, scheme, rest)
 		if err != nil {
@@ -35,52 +37,92 @@ func Open(ctx context.Context, location string) (Store, error) {
 	}
 }
 
-// splitScheme takes "name:" for a scheme only if muster knows it or "//"
-// follows, because a local path may hold a colon.
-func splitScheme(location string) (scheme, rest string) {
-	scheme, rest, found := strings.Cut(location, ":")
-	if !found || scheme == "" || strings.Contains(scheme, "/") {
-		return "", location
-	}
-	scheme = strings.ToLower(scheme)
-	switch scheme {
-	case "file", "hdfs", "viewfs", "webhdfs", "swebhdfs":
-		return scheme, rest
-	}
-	if strings.HasPrefix(rest, "//") {
-		return scheme, rest
-	}
-	return "", location
-}
-
-// splitAuthority splits what follows a scheme's colon.
-func splitAuthority(rest string) (authority, dir string) {
-	rest, found := strings.CutPrefix(rest, "//")
-	if !found {
-		return "", rest
-	}
-	authority, dir, _ = strings.Cut(rest, "/")
-	return authority, "/" + dir
-}
-
-func openFileURI(location, rest string) (Store, error) {
-	host, dir := splitAuthority(rest)
-	if host != "" && host != "localhost" {
-		return nil, fmt.Errorf("%s names the host %q; write file:///PATH with three slashes, or a plain path", location, host)
-	}
-	if decoded, err := url.PathUnescape(dir); err == nil {
-		dir = decoded
-	}
-	return openLocal(dir)
-}
-
-func openLocal(dir string) (Store, error) {
-	if dir == "" {
-		return nil, errors.New("the store's location is empty; give a directory or an hdfs:// URI")
-	}
-	root, err := filepath.Abs(dir)
+func openHadoop(ctx context.Context, scheme, rest string) (Store, error) {
+	c, err := conf.FromEnvironment()
 	if err != nil {
-		return nil, fmt.Errorf("find %s: %w", dir, err)
+		return nil, err
 	}
-	return newStore(local.FS{}, "", root, fmt.Sprintf("local user id %d", os.Geteuid())), nil
+	authority, dir := blob.SplitAuthority(rest)
+	if authority == "" {
+		if scheme, authority, err = defaultAuthority(c, scheme); err != nil {
+			return nil, err
+		}
+	}
+	if scheme != "viewfs" {
+		return openNameNodes(ctx, c, scheme, authority, dir)
+	}
+	if !path.IsAbs(dir) {
+		login, err := auth.Find(ctx, c, scheme, conf.Service{})
+		if err != nil {
+			return nil, err
+		}
+		dir = path.Join(cmp.Or(c.Get("fs.viewfs.mounttable."+authority+".homedir"), "/user"), login.ShortName(), dir)
+	}
+	target, err := c.Mount(authority, path.Clean(dir))
+	if err != nil {
+		return nil, err
+	}
+	scheme, rest = blob.SplitScheme(target)
+	switch authority, dir = blob.SplitAuthority(rest); {
+	case scheme == "file":
+		return blob.OpenLocal(target)
+	case authority != "" && (scheme == "hdfs" || scheme == "webhdfs" || scheme == "swebhdfs"):
+		return openNameNodes(ctx, c, scheme, authority, dir)
+	}
+	return nil, fmt.Errorf("the mount table leads to %s, where muster cannot store; choose a directory that is mounted on HDFS", target)
+}
+
+// defaultAuthority fills in a URI without a host from fs.defaultFS.
+func defaultAuthority(c *conf.Conf, scheme string) (string, string, error) {
+	defaultFS := c.Get("fs.defaultFS")
+	defaultScheme, rest := blob.SplitScheme(defaultFS)
+	authority, _ := blob.SplitAuthority(rest)
+	if defaultScheme == "" && !strings.Contains(defaultFS, "/") { // An old form: a bare HOST:PORT.
+		defaultScheme, authority = "hdfs", defaultFS
+	}
+	switch {
+	case defaultScheme == "viewfs" && (scheme == "hdfs" || scheme == "viewfs"):
+		return "viewfs", authority, nil
+	case scheme == "viewfs":
+		return scheme, "", nil
+	case authority != "" && defaultScheme == scheme:
+		return scheme, authority, nil
+	case authority != "" && defaultScheme == "hdfs":
+		// The web port is another, so only a nameservice's name carries over.
+		if service, err := c.Service(scheme, authority); err == nil && service.Nameservice != "" {
+			return scheme, service.Nameservice, nil
+		}
+	}
+	return "", "", fmt.Errorf("there is no host, and fs.defaultFS (%q) gives none for %s; write %[2]s://HOST:PORT/PATH (%s)", defaultFS, scheme, c.Source())
+}
+
+func openNameNodes(ctx context.Context, c *conf.Conf, scheme, authority, dir string) (Store, error) {
+	service, err := c.Service(scheme, authority)
+	if err != nil {
+		return nil, err
+	}
+	login, err := auth.Find(ctx, c, scheme, service)
+	if err != nil {
+		return nil, err
+	}
+	if !path.IsAbs(dir) {
+		dir = path.Join(cmp.Or(c.Get("dfs.user.home.dir.prefix"), "/user"), login.ShortName(), dir)
+	}
+	if strings.Contains(dir, ":") {
+		return nil, fmt.Errorf("HDFS takes no colon in a path, and %s has one", dir)
+	}
+	ring := &failover.Ring{Addresses: service.Addresses, Advice: "check the name; " + c.Source()}
+	if service.Nameservice == "" {
+		ring.Advice = fmt.Sprintf("it is no nameservice either, and a path alone is written %s:///PATH; %s", scheme, c.Source())
+	}
+	var files blob.Backend
+	if scheme == "hdfs" {
+		files, err = native.New(c, ring, login)
+	} else {
+		files, err = webhdfs.New(c, ring, login, scheme == "swebhdfs")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return blob.New(files, scheme+"://"+authority, path.Clean(dir), login.String()), nil
 }

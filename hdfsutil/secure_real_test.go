@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"muster/hdfsutil/internal/backend"
+	"muster/internal/blob"
 	"muster/internal/testenv/hadoop"
 )
 
@@ -57,7 +57,7 @@ func TestSecuredCluster(t *testing.T) {
 	c.Rebuild(t, hadoop.Options{HA: true, Settings: []string{"dfs.data.transfer.protection=integrity"}})
 	with("stale token", stale, both("delegation token", func(t *testing.T, s Store) {
 		err := s.MkdirAll(t.Context(), "")
-		wantIs(t, err, backend.ErrLogin)
+		wantIs(t, err, blob.ErrLogin)
 		wantSays(t, err, "can't be found in cache", "set MUSTER_KEYTAB")
 	}))
 	with("integrity", c.TokenEnv(t, "WRITABLE"), both("delegation token", roundTrip))
@@ -82,8 +82,8 @@ func TestSecuredCluster(t *testing.T) {
 	with("encryption zone", c.KeytabEnv(), func(t *testing.T) {
 		s := openStore(t, c.URI+testDir(t))
 		must(t, s.MkdirAll(t.Context(), ""))
-		c.Do(t, "encrypt", s.view().root)
-		c.FS(t, "-put", c.ConfDir+"/krb5.conf", s.view().root)
+		c.Do(t, "encrypt", rootOf(s))
+		c.FS(t, "-put", c.ConfDir+"/krb5.conf", rootOf(s))
 		wantSays(t, s.Create(t.Context(), "f", nil), "encryption zone", "use webhdfs://")
 		wantSays(t, second(s.Open(t.Context(), "krb5.conf", 0)), "encryption zone", "use webhdfs://")
 	})

@@ -9,16 +9,16 @@ import (
 	"path/filepath"
 	"sync"
 
-	"muster/hdfsutil"
 	"muster/internal/console"
 	"muster/internal/metric"
 	"muster/internal/record"
+	"muster/internal/spool"
 )
 
 // stage is the files of one attempt.
 type stage struct {
-	files         *hdfsutil.Mirror
-	output, usage *hdfsutil.Log
+	files         *spool.Mirror
+	output, usage *spool.Log
 	logfile       *sharedLog
 	scratch       string // For files that are not stored; "" if there is no room anywhere.
 }
@@ -33,7 +33,7 @@ func (t *attempt) setStage() (err error) {
 	w := e.workspace
 	s := &stage{files: w.files}
 	if t.Trial != nil {
-		if s.files, err = w.spool.Mirror(path.Join(t.Trial.Dir, record.FilesDir), hdfsutil.MirrorOptions{Lead: true}); err != nil {
+		if s.files, err = w.spool.Mirror(path.Join(t.Trial.Dir, record.FilesDir), spool.MirrorOptions{Lead: true}); err != nil {
 			return fmt.Errorf("cannot make the trial's output directory: %w", err)
 		}
 	}
@@ -114,7 +114,7 @@ func (t *attempt) store() {
 
 // sharedLog is a log that the command appends to as well.
 type sharedLog struct {
-	*hdfsutil.Log
+	*spool.Log
 	mu   sync.Mutex
 	ours int64
 }

@@ -10,9 +10,11 @@ import (
 	"slices"
 	"time"
 
-	"muster/hdfsutil"
+	"muster/internal/blob"
 	"muster/internal/record"
+	"muster/internal/spool"
 	"muster/reservation"
+	"muster/store"
 	"muster/tensorboard"
 )
 
@@ -24,13 +26,13 @@ var errOtherRun = errors.New("another run is at that path")
 // workspace is what an executor keeps from one attempt to the next: its way to
 // the store, its copy of the run's files, and TensorBoard.
 type workspace struct {
-	store     hdfsutil.Store
-	spool     *hdfsutil.Spool
-	files     *hdfsutil.Mirror // In a search, only what TensorBoard reads; else nil.
+	store     blob.Store
+	spool     *spool.Spool
+	files     *spool.Mirror // In a search, only what TensorBoard reads; else nil.
 	stopBoard func()
 	// noBoard is closed when this executor has no TensorBoard, or no longer.
 	noBoard chan struct{}
-	shared  bool // The store and the spool are the server's to close.
+	shared  bool // The stored and the spool are the server's to close.
 }
 
 // openWorkspace also starts TensorBoard, if this executor has it.
@@ -44,7 +46,7 @@ func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment,
 		if dir, ok := w.store.LocalPath(attemptDir); ok {
 			parents = append(parents, dir) // It may be the only writable mount.
 		}
-		w.spool = hdfsutil.NewSpool(w.store, hdfsutil.SpoolOptions{Parents: parents, Interval: a.SyncInterval, Patience: a.UploadTimeout, Log: e.Log})
+		w.spool = spool.New(w.store, spool.Options{Parents: parents, Interval: a.SyncInterval, Patience: a.UploadTimeout, Log: e.Log})
 		e.Spooling(w.spool.Dir())
 	}
 
@@ -52,9 +54,9 @@ func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment,
 	switch {
 	case a.Mode != reservation.Search:
 		follow := a.Mode == reservation.Gang && (board || a.Task.Role == reservation.Evaluator)
-		w.files, err = w.spool.Mirror(record.FilesDir, hdfsutil.MirrorOptions{Lead: a.Index == 0, Follow: follow})
+		w.files, err = w.spool.Mirror(record.FilesDir, spool.MirrorOptions{Lead: a.Index == 0, Follow: follow})
 	case board:
-		w.files, err = w.spool.Mirror(".", hdfsutil.MirrorOptions{Follow: true, Only: tensorboard.IsEventFile})
+		w.files, err = w.spool.Mirror(".", spool.MirrorOptions{Follow: true, Only: tensorboard.IsEventFile})
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot make the output directory: %w.\nSet --spool-dir to a writable directory", err), w.close())
@@ -71,26 +73,26 @@ func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment,
 }
 
 // openRun makes sure that this host sees the run and may write to it.
-func openRun(ctx context.Context, a *reservation.Assignment, attemptDir string) (hdfsutil.Store, error) {
-	store, err := hdfsutil.Open(ctx, a.RunDir)
+func openRun(ctx context.Context, a *reservation.Assignment, attemptDir string) (blob.Store, error) {
+	stored, err := store.Open(ctx, a.RunDir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the run at %s: %w", a.RunDir, err)
 	}
-	if err := awaitRun(ctx, store, a); err != nil {
-		_ = store.Close()
+	if err := awaitRun(ctx, stored, a); err != nil {
+		_ = stored.Close()
 		return nil, fmt.Errorf("cannot see the run at %s: %w.\nUse a --logdir that every host shares, such as hdfs://", a.RunDir, err)
 	}
-	if err := store.MkdirAll(ctx, attemptDir); err != nil {
-		_ = store.Close()
+	if err := stored.MkdirAll(ctx, attemptDir); err != nil {
+		_ = stored.Close()
 		return nil, fmt.Errorf("cannot write to the run at %s: %w.\nRun executors as a user who may, or choose another --logdir", a.RunDir, err)
 	}
-	return store, nil
+	return stored, nil
 }
 
 // awaitRun retries through a short outage of the store.
-func awaitRun(ctx context.Context, store hdfsutil.Store, a *reservation.Assignment) error {
+func awaitRun(ctx context.Context, stored blob.Store, a *reservation.Assignment) error {
 	for since := time.Now(); ; {
-		err := seeRun(ctx, store, a.Instance)
+		err := seeRun(ctx, stored, a.Instance)
 		patience := a.UploadTimeout
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errOtherRun) {
 			patience = visiblePatience
@@ -106,13 +108,13 @@ func awaitRun(ctx context.Context, store hdfsutil.Store, a *reservation.Assignme
 	}
 }
 
-func seeRun(ctx context.Context, store hdfsutil.Store, instance string) error {
-	if _, local := store.LocalPath(record.RunFile); !local {
-		_, err := store.Stat(ctx, record.RunFile)
+func seeRun(ctx context.Context, stored blob.Store, instance string) error {
+	if _, local := stored.LocalPath(record.RunFile); !local {
+		_, err := stored.Stat(ctx, record.RunFile)
 		return err
 	}
 	// Each host may have a run of its own at the same local path.
-	r, err := store.Open(ctx, record.RunFile, 0)
+	r, err := stored.Open(ctx, record.RunFile, 0)
 	if err != nil {
 		return err
 	}

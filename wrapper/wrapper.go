@@ -12,9 +12,10 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"muster/hdfsutil"
+	"muster/internal/blob"
 	"muster/internal/proctree"
 	"muster/internal/record"
+	"muster/internal/spool"
 	"muster/reservation"
 )
 
@@ -44,8 +45,8 @@ type Options struct {
 
 	// Store and Spool are set where the server, in this process, has opened the
 	// run already. What cannot be stored is then kept in one place.
-	Store hdfsutil.Store
-	Spool *hdfsutil.Spool
+	Store blob.Store
+	Spool *spool.Spool
 
 	Requests <-chan proctree.Request
 	// Spooling is told of the executor's own spool, in case this process is killed.

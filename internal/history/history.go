@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"muster/hdfsutil"
+	"muster/internal/blob"
 	"muster/internal/record"
 )
 
@@ -31,9 +31,9 @@ type Entry struct {
 }
 
 // Load reads the record in dir.
-func Load(ctx context.Context, s hdfsutil.Store, dir string) (*record.Run, error) {
+func Load(ctx context.Context, s blob.Store, dir string) (*record.Run, error) {
 	name := path.Join(dir, record.RunFile)
-	data, err := hdfsutil.ReadFile(ctx, s, name, maxRecord)
+	data, err := blob.ReadFile(ctx, s, name, maxRecord)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func Load(ctx context.Context, s hdfsutil.Store, dir string) (*record.Run, error
 
 // Runs lists the runs below a log directory, newest first. With appID it looks
 // at that application alone.
-func Runs(ctx context.Context, s hdfsutil.Store, appID string) ([]Entry, error) {
+func Runs(ctx context.Context, s blob.Store, appID string) ([]Entry, error) {
 	apps := []string{appID}
 	if appID == "" {
 		var err error
@@ -71,7 +71,7 @@ func Runs(ctx context.Context, s hdfsutil.Store, appID string) ([]Entry, error) 
 }
 
 // Trials lists a search's trials, best first. Those without a metric come last.
-func Trials(ctx context.Context, run hdfsutil.Store, direction string) ([]Entry, error) {
+func Trials(ctx context.Context, run blob.Store, direction string) ([]Entry, error) {
 	top, err := subdirs(ctx, run, ".")
 	if err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ func rank(wanted bool) int {
 	return 1
 }
 
-func loadAll(ctx context.Context, s hdfsutil.Store, dirs []string) []Entry {
+func loadAll(ctx context.Context, s blob.Store, dirs []string) []Entry {
 	entries := make([]Entry, len(dirs))
 	var loading errgroup.Group
 	loading.SetLimit(readers)
@@ -132,7 +132,7 @@ func loadAll(ctx context.Context, s hdfsutil.Store, dirs []string) []Entry {
 
 // descend lists the directories in parents. One that cannot be listed, such as
 // another user's, is reported rather than fatal.
-func descend(ctx context.Context, s hdfsutil.Store, parents []string) (dirs []string, unreadable []Entry) {
+func descend(ctx context.Context, s blob.Store, parents []string) (dirs []string, unreadable []Entry) {
 	for _, parent := range parents {
 		found, err := subdirs(ctx, s, parent)
 		if err != nil {
@@ -144,7 +144,7 @@ func descend(ctx context.Context, s hdfsutil.Store, parents []string) (dirs []st
 }
 
 // subdirs finds none in a directory that does not exist.
-func subdirs(ctx context.Context, s hdfsutil.Store, parent string) (dirs []string, err error) {
+func subdirs(ctx context.Context, s blob.Store, parent string) (dirs []string, err error) {
 	infos, err := s.List(ctx, parent)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -158,7 +158,7 @@ func subdirs(ctx context.Context, s hdfsutil.Store, parent string) (dirs []strin
 }
 
 // Highest is the largest number among the directories <prefix><n> in parent, or 0.
-func Highest(ctx context.Context, s hdfsutil.Store, parent, prefix string) (highest int, err error) {
+func Highest(ctx context.Context, s blob.Store, parent, prefix string) (highest int, err error) {
 	dirs, err := subdirs(ctx, s, parent)
 	for _, dir := range dirs {
 		if n, ok := record.Number(path.Base(dir), prefix); ok {

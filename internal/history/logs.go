@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"muster/hdfsutil"
+	"muster/internal/blob"
 	"muster/internal/record"
 )
 
@@ -25,7 +25,7 @@ type LogQuery struct {
 }
 
 // CopyLog writes a stored log to w, byte for byte.
-func CopyLog(ctx context.Context, w io.Writer, run hdfsutil.Store, q LogQuery) error {
+func CopyLog(ctx context.Context, w io.Writer, run blob.Store, q LogQuery) error {
 	var (
 		task    string
 		attempt = q.Attempt
@@ -71,7 +71,7 @@ func CopyLog(ctx context.Context, w io.Writer, run hdfsutil.Store, q LogQuery) e
 	}
 }
 
-func pickTask(ctx context.Context, run hdfsutil.Store, r *record.Run, want string) (string, error) {
+func pickTask(ctx context.Context, run blob.Store, r *record.Run, want string) (string, error) {
 	dirs, err := subdirs(ctx, run, record.TasksDir)
 	if err != nil {
 		return "", err
@@ -95,7 +95,7 @@ func pickTask(ctx context.Context, run hdfsutil.Store, r *record.Run, want strin
 	return "", fmt.Errorf("this run has no task %q.\nIts tasks are %s", want, strings.Join(names[:min(len(names), 20)], ", "))
 }
 
-func copyFrom(ctx context.Context, w io.Writer, s hdfsutil.Store, name string, offset int64) (int64, error) {
+func copyFrom(ctx context.Context, w io.Writer, s blob.Store, name string, offset int64) (int64, error) {
 	r, err := s.Open(ctx, name, offset)
 	if err != nil {
 		return 0, err

@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
-	"muster/hdfsutil/internal/backend"
 	"muster/hdfsutil/internal/conf"
+	"muster/internal/blob"
 )
 
 // A Login has Kerberos or Tokens set, or neither on a cluster without security.
@@ -58,13 +58,13 @@ func Find(ctx context.Context, c *conf.Conf, scheme string, service conf.Service
 		l.User, l.how = conf.SystemUser(), "the system's user name, no authentication"
 	}
 	if l.User == "" {
-		return nil, fmt.Errorf("%w: user id %d has no name; set HADOOP_USER_NAME", backend.ErrLogin, os.Geteuid())
+		return nil, fmt.Errorf("%w: user id %d has no name; set HADOOP_USER_NAME", blob.ErrLogin, os.Geteuid())
 	}
 	return l, nil
 }
 
 // loginError hides the cause's kind: a missing keytab is not a missing file in the store.
-func loginError(cause error) error { return fmt.Errorf("%w: %s", backend.ErrLogin, cause.Error()) }
+func loginError(cause error) error { return fmt.Errorf("%w: %s", blob.ErrLogin, cause.Error()) }
 
 // ShortName returns the user's name as HDFS knows it, by Hadoop's default rule.
 func (l *Login) ShortName() string {
@@ -85,5 +85,5 @@ func (l *Login) Refused(reason string) error {
 	case l.Kerberos != nil:
 		remedy = "check the credentials with klist, and this machine's clock"
 	}
-	return fmt.Errorf("%w as %s: %s; %s", backend.ErrLogin, l, reason, remedy)
+	return fmt.Errorf("%w as %s: %s; %s", blob.ErrLogin, l, reason, remedy)
 }

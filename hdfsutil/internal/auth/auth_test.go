@@ -13,8 +13,8 @@ import (
 	"github.com/jcmturner/gokrb5/v8/iana/etypeID"
 	"github.com/jcmturner/gokrb5/v8/keytab"
 
-	"muster/hdfsutil/internal/backend"
 	"muster/hdfsutil/internal/conf"
+	"muster/internal/blob"
 )
 
 func save(t *testing.T, dir, name, content string) string {
@@ -70,7 +70,7 @@ func TestCredentialsAreChosenOrExplained(t *testing.T) {
 		if err == nil && !strings.HasPrefix(login.String(), c.want) {
 			t.Errorf("%v: logged in as %v, want %s", c.env, login, c.want)
 		}
-		if err != nil && (!strings.Contains(err.Error(), c.want) || !errors.Is(err, backend.ErrLogin) || errors.Is(err, fs.ErrNotExist)) {
+		if err != nil && (!strings.Contains(err.Error(), c.want) || !errors.Is(err, blob.ErrLogin) || errors.Is(err, fs.ErrNotExist)) {
 			t.Errorf("%v: got %v, want %s", c.env, err, c.want)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"muster/hdfsutil/internal/wire"
+	"muster/internal/wire"
 )
 
 // parseTokenFile reads both of Hadoop's formats.

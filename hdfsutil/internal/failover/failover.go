@@ -12,7 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"muster/hdfsutil/internal/backend"
+	"muster/hdfsutil/internal/remote"
+	"muster/internal/blob"
 )
 
 const (
@@ -51,9 +52,9 @@ func (r *Ring) Do(ctx context.Context, try func(address string) error) error {
 			switch {
 			case err != nil && ctx.Err() != nil:
 				return ctx.Err()
-			case backend.IsException(err, "StandbyException", "RetriableException", "ObserverRetryOnActiveException"):
+			case remote.IsException(err, "StandbyException", "RetriableException", "ObserverRetryOnActiveException"):
 				limit = electionTime
-			case err == nil || errors.As(err, new(*backend.Exception)) || backend.Permanent(err):
+			case err == nil || errors.As(err, new(*remote.Exception)) || blob.Permanent(err):
 				r.active.Store(int32(n))
 				return err
 			case errors.As(err, &dns) && dns.IsNotFound:
@@ -64,7 +65,7 @@ func (r *Ring) Do(ctx context.Context, try func(address string) error) error {
 		if time.Since(start) >= limit {
 			return fmt.Errorf("no active NameNode answers: %s", strings.Join(failures, "; "))
 		}
-		if err := backend.Sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
+		if err := remote.Sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"muster/hdfsutil/internal/wire"
+	"muster/internal/wire"
 )
 
 // appendNewBlock opens a file so that the next write starts a block. The library

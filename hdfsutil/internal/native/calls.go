@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"muster/hdfsutil/internal/backend"
 	"muster/hdfsutil/internal/failover"
-	"muster/hdfsutil/internal/wire"
+	"muster/hdfsutil/internal/remote"
+	"muster/internal/wire"
 )
 
 // The field numbers here are those of Hadoop's ClientNamenodeProtocol.proto
@@ -71,7 +71,7 @@ func (s *session) create(request wire.Message, send sender) (wire.Message, error
 	const create, overwrite, replicate = 0x01, 0x02, 0x80
 	request = request.Without(cryptoVersions).AddInt(flags, create|replicate|overwrite*flag(s.overwrite))
 	reply, err := send(request.AddBytes(unmasked, permission(0o666)))
-	if backend.IsException(err, "UnknownCryptoProtocolVersionException") {
+	if remote.IsException(err, "UnknownCryptoProtocolVersionException") {
 		return nil, errEncrypted
 	}
 	return reply, err
@@ -85,16 +85,16 @@ func (s *session) addBlock(request wire.Message, send sender) (reply wire.Messag
 		request = request.AddBytes(previous, s.previous)
 	}
 	err = s.untilReplicated(func() (bool, error) {
-		avoiding, suspects := request, s.fs.suspects.current()
-		for _, node := range suspects {
+		avoiding, excluded := request, s.fs.excluded.current()
+		for _, node := range excluded {
 			avoiding = avoiding.AddBytes(excludeNodes, node)
 		}
 		reply, err = send(avoiding)
-		if len(suspects) > 0 && backend.IsException(err, "IOException") && strings.Contains(err.Error(), "could only be") {
-			s.fs.suspects.pardon()
+		if len(excluded) > 0 && remote.IsException(err, "IOException") && strings.Contains(err.Error(), "could only be") {
+			s.fs.excluded.reset()
 			return false, nil
 		}
-		if backend.IsException(err, "NotReplicatedYetException") {
+		if remote.IsException(err, "NotReplicatedYetException") {
 			return false, nil
 		}
 		return true, err
@@ -113,11 +113,11 @@ func (s *session) complete(request wire.Message, send sender) (reply wire.Messag
 
 // untilReplicated repeats a call that must wait for the DataNodes' reports.
 func (s *session) untilReplicated(try func() (bool, error)) error {
-	for pause := 4 * time.Millisecond; pause < backend.Silence/2; pause *= 2 {
+	for pause := 4 * time.Millisecond; pause < remote.Silence/2; pause *= 2 {
 		if done, err := try(); done || err != nil {
 			return err
 		}
-		if err := backend.Sleep(s.ctx, pause); err != nil {
+		if err := remote.Sleep(s.ctx, pause); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ package native
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"math"
 	"slices"
@@ -16,23 +17,23 @@ import (
 	"github.com/colinmarc/hdfs/v2"
 
 	"muster/hdfsutil/internal/auth"
-	"muster/hdfsutil/internal/backend"
 	"muster/hdfsutil/internal/conf"
 	"muster/hdfsutil/internal/failover"
 	"muster/hdfsutil/internal/rpc"
-	"muster/hdfsutil/internal/wire"
+	"muster/internal/blob"
+	"muster/internal/wire"
 )
 
-// FS implements backend.FS.
+// FS implements blob.FileSystem.
 type FS struct {
 	nameNode    *rpc.Client
 	options     hdfs.ClientOptions
 	umask       fs.FileMode
 	replication int64 // Zero for the server's default, like blockSize.
 	blockSize   int64
-	suspects    suspects
+	excluded    excludedNodes
 	answers     answers
-	stager      backend.Stager
+	stager      blob.Stager
 }
 
 // New returns a file system that connects when it is first used.
@@ -78,7 +79,12 @@ func flag(set bool) uint64 {
 	return 0
 }
 
-// MkdirAll implements backend.FS.
+// Put implements blob.FileSystem.
+func (f *FS) Put(ctx context.Context, path string, r io.Reader) error {
+	return f.stager.Put(ctx, path, r)
+}
+
+// MkdirAll implements blob.FileSystem.
 func (f *FS) MkdirAll(ctx context.Context, path string) error {
 	const masked, createParent, unmasked = 2, 3, 4 // A default ACL overrides the umask.
 	_, err := f.nameNode.Call(ctx, "mkdirs",
@@ -86,26 +92,26 @@ func (f *FS) MkdirAll(ctx context.Context, path string) error {
 	return pathError("mkdir", path, err)
 }
 
-// Rename implements backend.FS.
+// Rename implements blob.FileSystem.
 func (f *FS) Rename(ctx context.Context, from, to string, replace bool) error {
 	_, err := f.nameNode.Call(ctx, "rename2", about(from).AddString(2, to).AddInt(3, flag(replace)))
 	return pathError("rename to", to, err)
 }
 
-// SetModTime implements backend.FS.
+// SetModTime implements blob.FileSystem.
 func (f *FS) SetModTime(ctx context.Context, path string, t time.Time) error {
 	const unchanged = math.MaxUint64
 	_, err := f.nameNode.Call(ctx, "setTimes", about(path).AddInt(2, uint64(t.UnixMilli())).AddInt(3, unchanged))
 	return pathError("set the time of", path, err)
 }
 
-// Remove implements backend.FS.
+// Remove implements blob.FileSystem.
 func (f *FS) Remove(ctx context.Context, path string, recursive bool) error {
 	_, err := f.nameNode.Call(ctx, "delete", about(path).AddInt(2, flag(recursive)))
 	return pathError("remove", path, err)
 }
 
-// Stat implements backend.FS.
+// Stat implements blob.FileSystem.
 func (f *FS) Stat(ctx context.Context, path string) (info fs.FileInfo, err error) {
 	err = f.once(ctx, func(client *hdfs.Client) error {
 		info, err = client.Stat(path)
@@ -114,7 +120,7 @@ func (f *FS) Stat(ctx context.Context, path string) (info fs.FileInfo, err error
 	return info, pathError("stat", path, err)
 }
 
-// List implements backend.FS.
+// List implements blob.FileSystem.
 func (f *FS) List(ctx context.Context, path string) (infos []fs.FileInfo, err error) {
 	err = f.once(ctx, func(client *hdfs.Client) error {
 		dir, err := client.Open(path)
@@ -139,10 +145,10 @@ func (f *FS) once(ctx context.Context, use func(*hdfs.Client) error) error {
 	return s.do(ctx, func() error { return use(s.client) })
 }
 
-// Close implements backend.FS.
+// Close implements blob.FileSystem.
 func (f *FS) Close() error {
 	f.nameNode.Close()
 	return nil
 }
 
-var _ backend.FS = (*FS)(nil)
+var _ blob.FileSystem = (*FS)(nil)

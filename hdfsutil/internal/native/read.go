@@ -12,8 +12,8 @@ import (
 // errReplaced reports that a file's size and its blocks came from two versions.
 var errReplaced = errors.New("it was replaced while being opened, time and again")
 
-// Open implements backend.FS.
-func (f *FS) Open(ctx context.Context, path string, offset int64) (io.ReadCloser, error) {
+// Open implements blob.FileSystem.
+func (f *FS) Open(ctx context.Context, path string, offset, length int64) (io.ReadCloser, error) {
 	const tries = 10
 	s, err := f.newSession()
 	if err != nil {
@@ -21,7 +21,7 @@ func (f *FS) Open(ctx context.Context, path string, offset int64) (io.ReadCloser
 	}
 	r := &reader{session: s, ctx: ctx, path: path}
 	for range tries {
-		if err = s.do(ctx, func() error { return r.open(offset) }); !errors.Is(err, errReplaced) {
+		if err = s.do(ctx, func() error { return r.open(offset, length) }); !errors.Is(err, errReplaced) {
 			break
 		}
 	}
@@ -40,7 +40,7 @@ type reader struct {
 	left    int64
 }
 
-func (r *reader) open(offset int64) (err error) {
+func (r *reader) open(offset, length int64) (err error) {
 	if r.file, err = r.session.client.Open(r.path); err != nil {
 		return err
 	}
@@ -48,13 +48,13 @@ func (r *reader) open(offset int64) (err error) {
 		return syscall.EISDIR
 	}
 	size := r.file.Stat().Size()
-	if r.left = size - offset; r.left <= 0 {
+	if r.left = min(size-offset, length); r.left <= 0 {
 		return nil
 	}
 	if _, err := r.file.Read(nil); err != nil { // Lists the blocks.
 		return err
 	}
-	if length := r.session.length; length >= 0 && length != size {
+	if listed := r.session.length; listed >= 0 && listed != size {
 		return errReplaced
 	}
 	_, err = r.file.Seek(offset, io.SeekStart)

@@ -14,9 +14,9 @@ import (
 	"github.com/colinmarc/hdfs/v2"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"muster/hdfsutil/internal/backend"
+	"muster/hdfsutil/internal/remote"
 	"muster/hdfsutil/internal/rpc"
-	"muster/hdfsutil/internal/wire"
+	"muster/internal/wire"
 )
 
 // A session is a client of the library for one file or one call, because the
@@ -71,7 +71,7 @@ func (s *session) do(ctx context.Context, calls func() error) error {
 	}
 	if errors.Is(err, hdfs.ErrWritePipelineFailed) {
 		s.fs.answers.forget()
-		return fmt.Errorf("%s: %s", s.fs.suspects.blame(ctx, s.pipeline, s.fs.options.UseDatanodeHostname), err.Error())
+		return fmt.Errorf("%s: %s", s.fs.excluded.excludeFailed(ctx, s.pipeline, s.fs.options.UseDatanodeHostname), err.Error())
 	}
 	if pathErr, ok := err.(*fs.PathError); ok { //nolint:errorlint // Only the library's own wrapping is taken off.
 		return pathErr.Err
@@ -95,7 +95,7 @@ func (s *session) close() {
 }
 
 func (s *session) dialDataNode(_ context.Context, _, address string) (net.Conn, error) {
-	conn, err := backend.Dial(s.alive, address)
+	conn, err := remote.Dial(s.alive, address)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func (s *session) dialDataNode(_ context.Context, _, address string) (net.Conn, 
 		return nil, errors.Join(err, conn.Close())
 	}
 	s.dataNodes[conn] = struct{}{}
-	return &dataNodeConn{backend.Watched(conn), conn, s}, nil
+	return &dataNodeConn{remote.Watched(conn), conn, s}, nil
 }
 
 type dataNodeConn struct {

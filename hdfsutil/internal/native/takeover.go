@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"muster/hdfsutil/internal/backend"
+	"muster/hdfsutil/internal/remote"
 )
 
 // takeOver closes a file that its writer left open.
@@ -26,7 +26,7 @@ func (f *FS) takeOver(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	wait := min(leastWait+time.Duration(info.Size()/bytesPerSecond)*time.Second, backend.Silence)
+	wait := min(leastWait+time.Duration(info.Size()/bytesPerSecond)*time.Second, remote.Silence)
 	if closed, err := f.recoverLease(ctx, path, wait); closed || err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (f *FS) recoverLease(ctx context.Context, path string, wait time.Duration) 
 	closed, err := f.nameNode.Call(ctx, "recoverLease", about(path).AddString(2, "muster"))
 	start := time.Now()
 	for pause := 100 * time.Millisecond; err == nil && closed.Int(1) == 0 && time.Since(start) < wait; pause = min(2*pause, time.Second) {
-		if err = backend.Sleep(ctx, pause); err == nil {
+		if err = remote.Sleep(ctx, pause); err == nil {
 			closed, err = f.nameNode.Call(ctx, "isFileClosed", about(path))
 		}
 	}

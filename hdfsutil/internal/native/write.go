@@ -9,12 +9,13 @@ import (
 	"path"
 	"runtime"
 
-	"github.com/colinmarc/hdfs/v2"
+	"muster/hdfsutil/internal/remote"
+	"muster/internal/blob"
 
-	"muster/hdfsutil/internal/backend"
+	"github.com/colinmarc/hdfs/v2"
 )
 
-// A writer is an open file. It implements backend.Appender.
+// A writer is an open file. It implements blob.Appender.
 type writer struct {
 	*session
 	path string
@@ -22,15 +23,15 @@ type writer struct {
 	size int64
 }
 
-// Create implements backend.FS. If r can seek, a write that a DataNode fails
+// Create implements blob.FileSystem. If r can seek, a write that a DataNode fails
 // starts again on others.
 func (f *FS) Create(ctx context.Context, path string, r io.Reader) error {
 	const tries = 3
-	rewind := backend.Rewinder(r)
+	rewind := blob.Rewinder(r)
 	for try := 1; ; try++ {
 		w, err := f.create(ctx, path, try > 1)
 		if err != nil {
-			if backend.HeldByAnother(err) {
+			if remote.HeldByAnother(err) {
 				err = fs.ErrExist
 			}
 			return pathError("create", path, err)
@@ -41,7 +42,7 @@ func (f *FS) Create(ctx context.Context, path string, r io.Reader) error {
 			}
 			return w.file.Close()
 		})
-		atDataNode := w.failure == nil && ctx.Err() == nil && !backend.IsSourceError(err)
+		atDataNode := w.failure == nil && ctx.Err() == nil && !blob.IsSourceError(err)
 		w.Abandon()
 		if err == nil || !atDataNode || try == tries || !rewind() {
 			return pathError("write", path, err)
@@ -83,13 +84,13 @@ func (f *FS) openWriter(ctx context.Context, path string, open func(*writer) err
 	return w, nil
 }
 
-// Append implements backend.FS.
-func (f *FS) Append(ctx context.Context, path string) (backend.Appender, error) {
+// Append implements blob.FileSystem.
+func (f *FS) Append(ctx context.Context, path string) (blob.Appender, error) {
 	w, err := f.reopen(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		w, err = f.create(ctx, path, false)
 	}
-	if backend.HeldByAnother(err) {
+	if remote.HeldByAnother(err) {
 		if err = f.takeOver(ctx, path); err == nil {
 			w, err = f.reopen(ctx, path)
 		}
@@ -117,12 +118,12 @@ func (f *FS) reopen(ctx context.Context, path string) (*writer, error) {
 // and with muster's small heap the collector would run after every few dozen.
 func (w *writer) copy(r io.Reader) (int64, error) {
 	const long = 16 << 20
-	n, err := backend.Copy(w.file, io.LimitReader(r, long))
+	n, err := blob.Copy(w.file, io.LimitReader(r, long))
 	if n < long || err != nil {
 		return n, err
 	}
 	defer runtime.KeepAlive(make([]byte, long))
-	more, err := backend.Copy(w.file, r)
+	more, err := blob.Copy(w.file, r)
 	return n + more, err
 }
 

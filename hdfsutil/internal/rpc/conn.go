@@ -8,8 +8,8 @@ import (
 	"net"
 	"time"
 
-	"muster/hdfsutil/internal/backend"
-	"muster/hdfsutil/internal/wire"
+	"muster/hdfsutil/internal/remote"
+	"muster/internal/wire"
 )
 
 // maxReply is Hadoop's own limit. The first bytes of an HTTP or TLS server's
@@ -49,7 +49,7 @@ func (c *conn) exchange(callID int32, request ...wire.Message) (wire.Message, er
 	header, rest, ok := wire.Next(packet) // An RpcResponseHeaderProto.
 	if status := header.Int(2); ok && status != success {
 		c.broken = status != failure
-		return nil, backend.NewException(header.Text(4), header.Text(5))
+		return nil, remote.NewException(header.Text(4), header.Text(5))
 	}
 	reply, _, whole := wire.Next(rest)
 	if !ok || !whole || int32(header.Int(1)) != callID {

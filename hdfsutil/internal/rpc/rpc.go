@@ -18,9 +18,10 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"muster/hdfsutil/internal/auth"
-	"muster/hdfsutil/internal/backend"
 	"muster/hdfsutil/internal/failover"
-	"muster/hdfsutil/internal/wire"
+	"muster/hdfsutil/internal/remote"
+	"muster/internal/blob"
+	"muster/internal/wire"
 )
 
 const (
@@ -50,7 +51,7 @@ func New(ring *failover.Ring, login *auth.Login, principals string) *Client {
 	return c
 }
 
-// Call makes one call of ClientProtocol. A refusal is a *backend.Exception.
+// Call makes one call of ClientProtocol. A refusal is a *remote.Exception.
 // Every try has the same call id, by which a NameNode, or the one that took
 // over from it, knows a change that has been made already.
 func (c *Client) Call(ctx context.Context, method string, request wire.Message) (reply wire.Message, err error) {
@@ -90,8 +91,8 @@ func (c *Client) header(callID int32) wire.Message {
 
 // explain turns the refusal of a whole connection into advice.
 func (c *Client) explain(err error) error {
-	var e *backend.Exception
-	if errors.As(err, &e) && (errors.Is(e, backend.ErrLogin) || errors.Is(e, fs.ErrPermission)) {
+	var e *remote.Exception
+	if errors.As(err, &e) && (errors.Is(e, blob.ErrLogin) || errors.Is(e, fs.ErrPermission)) {
 		return c.login.Refused(e.Message)
 	}
 	return err
@@ -112,7 +113,7 @@ func (c *Client) take(ctx context.Context, address string) (_ *conn, reused bool
 		return nil, false, errors.Join(fs.ErrClosed, fs.ErrInvalid)
 	}
 	conn, err := c.connect(ctx, address)
-	if c.login.Kerberos != nil && errors.As(err, new(*backend.Exception)) && backend.Permanent(err) {
+	if c.login.Kerberos != nil && errors.As(err, new(*remote.Exception)) && blob.Permanent(err) {
 		c.login.Kerberos.Forget() // The ticket may have ended early, or its key was changed.
 		conn, err = c.connect(ctx, address)
 	}
@@ -148,7 +149,7 @@ func (c *Client) Close() {
 
 func (c *Client) connect(ctx context.Context, address string) (*conn, error) {
 	const version, noAuth, saslAuth, contextCallID = 9, 0, 0xdf, -3
-	socket, err := backend.Dial(ctx, address)
+	socket, err := remote.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}

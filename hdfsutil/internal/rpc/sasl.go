@@ -16,8 +16,8 @@ import (
 	"github.com/jcmturner/gokrb5/v8/gssapi"
 	"github.com/jcmturner/gokrb5/v8/iana/keyusage"
 
-	"muster/hdfsutil/internal/backend"
-	"muster/hdfsutil/internal/wire"
+	"muster/internal/blob"
+	"muster/internal/wire"
 )
 
 // The states and fields of an RpcSaslProto, and the fields of its SaslAuth.
@@ -32,7 +32,7 @@ const (
 var errProtection = fmt.Errorf("%w: the NameNode wants hadoop.rpc.protection integrity or privacy, which hdfs:// lacks in muster; "+
 	"use swebhdfs:// or webhdfs:// with the NameNode's web port and the same credentials", errors.ErrUnsupported)
 
-var errImpostor = fmt.Errorf("%w: the server did not prove that it is the NameNode", backend.ErrLogin)
+var errImpostor = fmt.Errorf("%w: the server did not prove that it is the NameNode", blob.ErrLogin)
 
 func (c *Client) sasl(conn *conn, state uint64, message wire.Message) (wire.Message, error) {
 	const callID = -33
@@ -58,7 +58,7 @@ func (c *Client) authenticate(ctx context.Context, conn *conn) (bool, error) {
 		return false, c.login.Refused("the NameNode does not take such credentials")
 	case !c.login.MayFallBack:
 		return false, fmt.Errorf("%w: the configuration asks for Kerberos, but %s has no security; "+
-			"set ipc.client.fallback-to-simple-auth-allowed if that is right", backend.ErrLogin, conn.address)
+			"set ipc.client.fallback-to-simple-auth-allowed if that is right", blob.ErrLogin, conn.address)
 	case !open:
 		_, err = c.sasl(conn, saslInitiate, wire.Message{}.AddBytes(saslAuths, methods["SIMPLE"]))
 	}
@@ -101,7 +101,7 @@ func (c *Client) byKerberos(ctx context.Context, conn *conn, method wire.Message
 	const noSecurityLayer = 1
 	service := method.Text(authProtocol) + "/" + method.Text(authServer)
 	if !c.trusts(service) {
-		return fmt.Errorf("%w: the NameNode calls itself %s, but dfs.namenode.kerberos.principal.pattern is %s", backend.ErrLogin, service, c.principals)
+		return fmt.Errorf("%w: the NameNode calls itself %s, but dfs.namenode.kerberos.principal.pattern is %s", blob.ErrLogin, service, c.principals)
 	}
 	token, key, err := c.login.Kerberos.Token(ctx, service)
 	if err != nil {
@@ -113,7 +113,7 @@ func (c *Client) byKerberos(ctx context.Context, conn *conn, method wire.Message
 	}
 	var layers gssapi.WrapToken
 	if err := layers.Unmarshal(challenge.Get(saslToken), true); err != nil {
-		return fmt.Errorf("%w: the Kerberos session needs an AES cipher: %w", backend.ErrLogin, err)
+		return fmt.Errorf("%w: the Kerberos session needs an AES cipher: %w", blob.ErrLogin, err)
 	}
 	if ok, _ := layers.Verify(key, keyusage.GSSAPI_ACCEPTOR_SEAL); !ok || len(layers.Payload) == 0 {
 		return errImpostor

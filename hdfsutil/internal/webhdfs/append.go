@@ -9,24 +9,25 @@ import (
 	"strings"
 	"time"
 
-	"muster/hdfsutil/internal/backend"
+	"muster/hdfsutil/internal/remote"
+	"muster/internal/blob"
 )
 
-// Append implements backend.FS. A DataNode may still be at work on an append
+// Append implements blob.FileSystem. A DataNode may still be at work on an append
 // that seemed to fail, so the size counts only once an empty append has gone
 // through, or the file is going to be replaced.
-func (f *FS) Append(ctx context.Context, path string) (backend.Appender, error) {
+func (f *FS) Append(ctx context.Context, path string) (blob.Appender, error) {
 	a := &appender{fs: f, path: path}
 	err := a.Append(ctx, strings.NewReader(""))
-	if backend.HeldByAnother(err) {
-		if err = backend.Sleep(ctx, time.Second); err == nil {
+	if remote.HeldByAnother(err) {
+		if err = remote.Sleep(ctx, time.Second); err == nil {
 			err = a.Append(ctx, strings.NewReader(""))
 		}
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return a, f.Create(ctx, path, strings.NewReader(""))
 	}
-	if a.stuck = backend.HeldByAnother(err); err != nil && !a.stuck {
+	if a.stuck = remote.HeldByAnother(err); err != nil && !a.stuck {
 		return nil, err
 	}
 	info, err := f.Stat(ctx, path)

@@ -16,8 +16,9 @@ import (
 
 	"github.com/jcmturner/gokrb5/v8/spnego"
 
-	"muster/hdfsutil/internal/backend"
 	"muster/hdfsutil/internal/failover"
+	"muster/hdfsutil/internal/remote"
+	"muster/internal/blob"
 )
 
 // An answer is a NameNode's: a JSON body, or the DataNode to go to.
@@ -77,7 +78,7 @@ func (f *FS) askAs(ctx context.Context, method string, target url.URL, query url
 			response, err = f.send(ctx, method, target.String(), proof, nil)
 		}
 	}
-	if e := (*backend.Exception)(nil); errors.As(err, &e) && errors.Is(e, backend.ErrLogin) {
+	if e := (*remote.Exception)(nil); errors.As(err, &e) && errors.Is(e, blob.ErrLogin) {
 		err = refusal(e.Message)
 	}
 	if errors.As(err, new(refusal)) {
@@ -125,7 +126,7 @@ func (f *FS) send(ctx context.Context, method, target, authorization string, bod
 	}
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return nil, fmt.Errorf("%w: %w; set SSL_CERT_FILE to the cluster's certificates in PEM form", backend.ErrLogin, err)
+		return nil, fmt.Errorf("%w: %w; set SSL_CERT_FILE to the cluster's certificates in PEM form", blob.ErrLogin, err)
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return nil, fmt.Errorf("%w: %s has no TLS; use webhdfs://", errors.ErrUnsupported, request.URL.Host)
 	case err != nil && strings.Contains(err.Error(), `malformed HTTP response "\x15`): // A TLS alert.
@@ -147,9 +148,9 @@ func readFailure(response *http.Response) error {
 	e := body.RemoteException
 	switch status := response.StatusCode; {
 	case strings.Contains(e.Message, "StandbyException"): // A standby cannot check a token.
-		return backend.NewException("StandbyException", e.Message)
+		return remote.NewException("StandbyException", e.Message)
 	case e.Exception != "":
-		return backend.NewException(e.Exception, e.Message)
+		return remote.NewException(e.Exception, e.Message)
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return refusal("HTTP " + response.Status)
 	case status < http.StatusInternalServerError:

@@ -13,7 +13,8 @@ import (
 	"strconv"
 	"sync"
 
-	"muster/hdfsutil/internal/backend"
+	"muster/hdfsutil/internal/remote"
+	"muster/internal/blob"
 )
 
 var errGateway = fmt.Errorf("%w: the server named no DataNode; give a NameNode's address, not a gateway's", errors.ErrUnsupported)
@@ -38,7 +39,7 @@ func (f *FS) transfer(ctx context.Context, method, op, path string, query url.Va
 }
 
 func (f *FS) atDataNode(ctx context.Context, method, location string, data io.Reader) (io.ReadCloser, error) {
-	lent := &loan{r: backend.Source(data)}
+	lent := &loan{r: blob.Source(data)}
 	if data != nil {
 		data = lent
 	}
@@ -71,7 +72,7 @@ func (l *loan) Read(p []byte) (int, error) {
 		return 0, fs.ErrClosed
 	}
 	n, err := l.r.Read(p)
-	if backend.IsSourceError(err) {
+	if blob.IsSourceError(err) {
 		l.failure, err = err, io.EOF
 	}
 	return n, err
@@ -92,7 +93,7 @@ func (f *FS) write(ctx context.Context, method, op, path string, query url.Value
 	return body.Close()
 }
 
-// Create implements backend.FS. It asks for plain replicas even in an
+// Create implements blob.FileSystem. It asks for plain replicas even in an
 // erasure-coded directory, because HDFS cannot append to stripes.
 func (f *FS) Create(ctx context.Context, name string, r io.Reader) error {
 	// Parents that the NameNode made by itself would ignore the umask.
@@ -105,19 +106,23 @@ func (f *FS) Create(ctx context.Context, name string, r io.Reader) error {
 	query := f.permission(0o666)
 	query.Set("createflag", "create,should_replicate")
 	err := f.write(ctx, http.MethodPut, "CREATE", name, query, r)
-	if backend.HeldByAnother(err) {
+	if remote.HeldByAnother(err) {
 		err = fs.ErrExist
 	}
 	return pathError("write", name, err)
 }
 
-// Open implements backend.FS.
-func (f *FS) Open(ctx context.Context, path string, offset int64) (io.ReadCloser, error) {
+// Open implements blob.FileSystem.
+func (f *FS) Open(ctx context.Context, path string, offset, length int64) (io.ReadCloser, error) {
 	if offset > 0 { // The server refuses an offset at the end.
 		if info, err := f.Stat(ctx, path); err != nil || offset >= info.Size() {
 			return http.NoBody, err
 		}
 	}
-	body, err := f.transfer(ctx, http.MethodGet, "OPEN", path, url.Values{"offset": {strconv.FormatInt(offset, 10)}}, nil)
+	query := url.Values{"offset": {strconv.FormatInt(offset, 10)}}
+	if length < blob.ToEnd {
+		query.Set("length", strconv.FormatInt(length, 10))
+	}
+	body, err := f.transfer(ctx, http.MethodGet, "OPEN", path, query, nil)
 	return body, pathError("open", path, err)
 }

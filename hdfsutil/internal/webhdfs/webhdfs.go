@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -19,19 +20,20 @@ import (
 	"time"
 
 	"muster/hdfsutil/internal/auth"
-	"muster/hdfsutil/internal/backend"
 	"muster/hdfsutil/internal/conf"
 	"muster/hdfsutil/internal/failover"
+	"muster/hdfsutil/internal/remote"
+	"muster/internal/blob"
 )
 
-// FS implements backend.FS.
+// FS implements blob.FileSystem.
 type FS struct {
 	scheme     string
 	ring       *failover.Ring
 	login      *auth.Login
 	umask      fs.FileMode
 	http       *http.Client
-	stager     backend.Stager
+	stager     blob.Stager
 	lastParent atomic.Value
 }
 
@@ -50,14 +52,14 @@ func New(c *conf.Conf, ring *failover.Ring, login *auth.Login, secure bool) (*FS
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-				conn, err := backend.Dial(ctx, address)
+				conn, err := remote.Dial(ctx, address)
 				if err != nil {
 					return nil, err
 				}
-				return backend.Watched(conn), nil
+				return remote.Watched(conn), nil
 			},
 			MaxIdleConnsPerHost: 8,
-			IdleConnTimeout:     backend.Silence / 2,
+			IdleConnTimeout:     remote.Silence / 2,
 			DisableCompression:  true,
 		},
 	}}
@@ -79,13 +81,18 @@ func (f *FS) permission(mode fs.FileMode) url.Values {
 	return url.Values{"permission": {fmt.Sprintf("%o", mode&^f.umask)}, "unmaskedpermission": {fmt.Sprintf("%o", mode)}}
 }
 
-// MkdirAll implements backend.FS.
+// Put implements blob.FileSystem.
+func (f *FS) Put(ctx context.Context, path string, r io.Reader) error {
+	return f.stager.Put(ctx, path, r)
+}
+
+// MkdirAll implements blob.FileSystem.
 func (f *FS) MkdirAll(ctx context.Context, path string) error {
 	_, err := f.ask(ctx, http.MethodPut, "MKDIRS", path, f.permission(0o777))
 	return pathError("mkdir", path, err)
 }
 
-// Rename implements backend.FS. Only a rename with options says why it failed.
+// Rename implements blob.FileSystem. Only a rename with options says why it failed.
 func (f *FS) Rename(ctx context.Context, from, to string, replace bool) error {
 	option := "NONE"
 	if replace {
@@ -95,13 +102,13 @@ func (f *FS) Rename(ctx context.Context, from, to string, replace bool) error {
 	return pathError("rename to", to, err)
 }
 
-// SetModTime implements backend.FS.
+// SetModTime implements blob.FileSystem.
 func (f *FS) SetModTime(ctx context.Context, path string, t time.Time) error {
 	_, err := f.ask(ctx, http.MethodPut, "SETTIMES", path, url.Values{"modificationtime": {strconv.FormatInt(t.UnixMilli(), 10)}})
 	return pathError("set the time of", path, err)
 }
 
-// Remove implements backend.FS.
+// Remove implements blob.FileSystem.
 func (f *FS) Remove(ctx context.Context, path string, recursive bool) error {
 	_, err := f.ask(ctx, http.MethodDelete, "DELETE", path, url.Values{"recursive": {strconv.FormatBool(recursive)}})
 	return pathError("remove", path, err)
@@ -115,7 +122,7 @@ func (f *FS) get(ctx context.Context, op, path string, reply any) error {
 	return err
 }
 
-// Stat implements backend.FS.
+// Stat implements blob.FileSystem.
 func (f *FS) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
 	var reply struct{ FileStatus status }
 	if err := f.get(ctx, "GETFILESTATUS", name, &reply); err != nil {
@@ -125,7 +132,7 @@ func (f *FS) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
 	return reply.FileStatus, nil
 }
 
-// List implements backend.FS.
+// List implements blob.FileSystem.
 func (f *FS) List(ctx context.Context, path string) ([]fs.FileInfo, error) {
 	var reply struct{ FileStatuses struct{ FileStatus []status } }
 	if err := f.get(ctx, "LISTSTATUS", path, &reply); err != nil {
@@ -141,7 +148,7 @@ func (f *FS) List(ctx context.Context, path string) ([]fs.FileInfo, error) {
 	return infos, nil
 }
 
-// Close implements backend.FS.
+// Close implements blob.FileSystem.
 func (f *FS) Close() error {
 	f.http.CloseIdleConnections()
 	return nil

@@ -1,0 +1,100 @@
+package blob
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+)
+
+const callTimeout = time.Minute
+
+// get returns what call does, unless that takes too long. A system call cannot
+// be interrupted, so its goroutine then stays until the mount answers.
+func get[T any](ctx context.Context, path string, call func() (T, error)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	var zero T
+	if err := ctx.Err(); err != nil {
+		return zero, fmt.Errorf("%s: %w", path, err)
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := call()
+		done <- result{value, err}
+	}()
+	timer := time.NewTimer(callTimeout)
+	defer timer.Stop()
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		return zero, fmt.Errorf("%s: %w", path, ctx.Err())
+	case <-timer.C:
+		return zero, fmt.Errorf("%s: no answer from the file system in %v: %w", path, callTimeout, os.ErrDeadlineExceeded)
+	}
+}
+
+func run(ctx context.Context, path string, call func() error) error {
+	_, err := get(ctx, path, func() (struct{}, error) { return struct{}{}, call() })
+	return err
+}
+
+type reader struct {
+	ctx    context.Context
+	file   *os.File
+	left   int64
+	buffer []byte // An abandoned read must not fill the caller's slice later.
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	if r.left == 0 {
+		return 0, io.EOF
+	}
+	size := int(min(int64(len(p)), r.left, 1<<20))
+	if len(r.buffer) < size {
+		r.buffer = make([]byte, size)
+	}
+	buffer := r.buffer[:size]
+	n, err := get(r.ctx, r.file.Name(), func() (int, error) { return r.file.Read(buffer) })
+	if err != nil {
+		r.buffer = nil
+	}
+	r.left -= int64(n)
+	return copy(p, buffer[:n]), err
+}
+
+func (r *reader) Close() error { return r.file.Close() }
+
+type appender struct {
+	file *os.File
+	size int64
+}
+
+func (a *appender) Size() int64 { return a.size }
+
+func (a *appender) Append(ctx context.Context, r io.Reader) error {
+	n, err := Copy(writerFunc(func(p []byte) (int, error) {
+		return get(ctx, a.file.Name(), func() (int, error) { return a.file.Write(p) })
+	}), r)
+	a.size += n
+	return err
+}
+
+func (a *appender) Close(ctx context.Context) error {
+	err := run(ctx, a.file.Name(), a.file.Close)
+	if err != nil {
+		a.Abandon()
+	}
+	return err
+}
+
+// Abandon does not wait, because closing a file on NFS writes it out.
+func (a *appender) Abandon() { go func() { _ = a.file.Close() }() }
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }

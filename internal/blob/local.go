@@ -1,0 +1,158 @@
+package blob
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The umask narrows these, so that a shared store can be shared.
+const (
+	fileMode = 0o666
+	dirMode  = 0o777
+)
+
+// Local is the FileSystem on a mounted directory. It never calls fsync. The mount
+// may be a network one, so a call that hangs is abandoned.
+type Local struct{ stager Stager }
+
+// NewLocal returns the local file system.
+func NewLocal() *Local {
+	l := &Local{}
+	l.stager.FS = l
+	return l
+}
+
+// Put implements Backend.
+func (l *Local) Put(ctx context.Context, path string, r io.Reader) error {
+	return l.stager.Put(ctx, path, r)
+}
+
+// OpenLocalFile is os.OpenFile for writing, and makes missing parents.
+func OpenLocalFile(path string, flag int) (*os.File, error) {
+	flag |= os.O_WRONLY | os.O_CREATE
+	f, err := os.OpenFile(path, flag, fileMode)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err := os.MkdirAll(filepath.Dir(path), dirMode); err != nil {
+			return nil, err
+		}
+		return os.OpenFile(path, flag, fileMode)
+	}
+	return f, err
+}
+
+// MkdirAll implements FileSystem.
+func (*Local) MkdirAll(ctx context.Context, path string) error {
+	return run(ctx, path, func() error { return os.MkdirAll(path, dirMode) })
+}
+
+// Create implements Backend.
+func (*Local) Create(ctx context.Context, path string, r io.Reader) error {
+	f, err := get(ctx, path, func() (*os.File, error) { return OpenLocalFile(path, os.O_EXCL) })
+	if err != nil {
+		return err
+	}
+	w := &appender{file: f}
+	if err := w.Append(ctx, r); err != nil {
+		w.Abandon()
+		return err
+	}
+	return w.Close(ctx)
+}
+
+// Append implements FileSystem.
+func (*Local) Append(ctx context.Context, path string) (Appender, error) {
+	return get(ctx, path, func() (Appender, error) {
+		f, err := OpenLocalFile(path, os.O_APPEND)
+		if err != nil {
+			return nil, err
+		}
+		size, err := f.Seek(0, io.SeekEnd)
+		if err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
+		return &appender{file: f, size: size}, nil
+	})
+}
+
+// Rename implements FileSystem.
+func (*Local) Rename(ctx context.Context, from, to string, replace bool) error {
+	return run(ctx, to, func() error {
+		if replace {
+			if err := unix.Rename(from, to); err != nil {
+				return &fs.PathError{Op: "replace", Path: to, Err: err}
+			}
+			return nil
+		}
+		// Unlike RENAME_NOREPLACE, a link is exclusive on NFS too.
+		if err := os.Link(from, to); err != nil {
+			return err
+		}
+		return os.Remove(from)
+	})
+}
+
+// SetModTime implements FileSystem.
+func (*Local) SetModTime(ctx context.Context, path string, t time.Time) error {
+	return run(ctx, path, func() error { return os.Chtimes(path, time.Time{}, t) })
+}
+
+// Open implements Backend.
+func (*Local) Open(ctx context.Context, path string, offset, length int64) (io.ReadCloser, error) {
+	return get(ctx, path, func() (io.ReadCloser, error) {
+		f, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		info, err := f.Stat()
+		if err == nil && info.IsDir() {
+			err = &fs.PathError{Op: "open", Path: path, Err: unix.EISDIR}
+		}
+		if err == nil {
+			_, err = f.Seek(offset, io.SeekStart)
+		}
+		if err != nil {
+			return nil, errors.Join(err, f.Close())
+		}
+		return &reader{ctx: ctx, file: f, left: length}, nil
+	})
+}
+
+// Stat implements Backend.
+func (*Local) Stat(ctx context.Context, path string) (fs.FileInfo, error) {
+	return get(ctx, path, func() (fs.FileInfo, error) { return os.Stat(path) })
+}
+
+// List implements Backend.
+func (*Local) List(ctx context.Context, path string) ([]fs.FileInfo, error) {
+	return get(ctx, path, func() ([]fs.FileInfo, error) {
+		dir, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY, 0)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = dir.Close() }()
+		return dir.Readdir(-1)
+	})
+}
+
+// Remove implements Backend.
+func (*Local) Remove(ctx context.Context, path string, recursive bool) error {
+	return run(ctx, path, func() error {
+		if recursive {
+			return os.RemoveAll(path)
+		}
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	})
+}
+
+// Close implements Backend.
+func (*Local) Close() error { return nil }

@@ -1,0 +1,159 @@
+package spool
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+
+	"muster/internal/blob"
+
+	"golang.org/x/sys/unix"
+)
+
+// memoryLimit bounds a log's unshipped bytes where there is no disk for them.
+const memoryLimit = 16 << 20
+
+// A Log is an append-only file on its way to the store.
+type Log struct {
+	spool   *Spool
+	name    string
+	path    string
+	shipper *shipper // Nil if file is the store's own.
+
+	mu      sync.Mutex
+	file    *os.File
+	err     error // Why file is nil.
+	written int64
+	warned  bool
+}
+
+// Log returns a log that is shipped to name. The file comes to exist in the
+// store even if it stays empty, and one that is there already is continued.
+func (s *Spool) Log(name string) *Log {
+	l := &Log{spool: s, name: path.Clean(name)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		l.err = fs.ErrClosed
+		return l
+	}
+	s.logs[l] = struct{}{}
+	earlier := s.latest[l.name]
+	if target, ok := s.run.LocalPath(name); ok && s.direct && earlier == nil {
+		// On one file system a copy would gain nothing, and cost a second write.
+		if l.file, l.err = blob.OpenLocalFile(target, os.O_APPEND); l.err == nil {
+			l.path = target
+			return l
+		}
+	}
+	s.serial++
+	if l.file, l.path, l.err = s.createLogFile(l.name); l.err != nil {
+		s.losses[l.name] = loss{cause: l.err}
+		return l
+	}
+	s.latest[l.name] = l
+	l.shipper = newShipper(l, logNote{Name: l.name}, earlier)
+	l.shipper.start()
+	return l
+}
+
+// createLogFile falls back on a file in memory, which has no path.
+func (s *Spool) createLogFile(name string) (*os.File, string, error) {
+	if s.dir != "" {
+		file := filepath.Join(s.dir, fmt.Sprintf("%s%08d", logPrefix, s.serial))
+		f, err := os.OpenFile(file, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+		if err == nil {
+			if writeNote(file+noteSuffix, logNote{Name: name}) == nil {
+				return f, file, nil
+			}
+			_ = errors.Join(f.Close(), os.Remove(file))
+		}
+	}
+	fd, err := unix.MemfdCreate("muster-log", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, "", fmt.Errorf("no room on disk, and none in memory: %w", err)
+	}
+	return os.NewFile(uintptr(fd), name), "", nil
+}
+
+// Path returns a local file to which other processes may append, or "".
+func (l *Log) Path() string { return l.path }
+
+// Write never fails and never waits for the store. What the disk does not take
+// is counted as lost, with one warning, and Flush reports it.
+func (l *Log) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	n, err := l.write(p)
+	first := err != nil && !l.warned
+	l.warned = l.warned || first
+	l.mu.Unlock()
+	if err != nil && !errors.Is(err, fs.ErrClosed) {
+		l.lose(len(p)-n, err)
+		if first {
+			// The logger may be what called Write, holding its own lock.
+			go l.spool.log.Warnf("part of %s is being lost: %v", l.name, err)
+		}
+	}
+	return len(p), nil
+}
+
+func (l *Log) write(p []byte) (int, error) {
+	if l.err != nil {
+		return 0, l.err
+	}
+	if l.path == "" {
+		backlog := l.written - l.shipper.shipped.Load()
+		if backlog > memoryLimit/4 {
+			l.shipper.worker.Kick()
+		}
+		if backlog+int64(len(p)) > memoryLimit {
+			return 0, fmt.Errorf("there is no disk to spool on, and the store is %d MiB behind", memoryLimit>>20)
+		}
+	}
+	n, err := l.file.Write(p)
+	l.written += int64(n)
+	return n, err
+}
+
+func (l *Log) lose(bytes int, cause error) {
+	s := l.spool
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.losses[l.name] = loss{s.losses[l.name].bytes + int64(bytes), cause}
+}
+
+// Close ends the writes; later ones are dropped. It does not wait for the
+// store. Once shipped, the log takes no more memory or disk.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	open := l.err == nil
+	l.err = fs.ErrClosed
+	l.mu.Unlock()
+	if l.shipper != nil {
+		l.shipper.finish()
+		return nil
+	}
+	l.forget()
+	if !open {
+		return nil
+	}
+	err := l.file.Close()
+	if err != nil {
+		l.lose(0, err)
+	}
+	return err
+}
+
+func (l *Log) forget() {
+	s := l.spool
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.logs, l)
+	if s.latest[l.name] == l {
+		delete(s.latest, l.name)
+	}
+}

@@ -1,0 +1,136 @@
+package spool
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"muster/internal/blob"
+	"muster/internal/retryworker"
+)
+
+// put is a queued call to Spool.Put or Spool.Delete.
+type put struct {
+	Name   string `json:"name"`
+	Data   []byte `json:"data,omitempty"`
+	Delete bool   `json:"delete,omitempty"`
+}
+
+// covers reports whether p does all that an earlier put would have done.
+func (p *put) covers(earlier *put) bool {
+	if p.Delete {
+		return within(earlier.Name, p.Name)
+	}
+	return !earlier.Delete && earlier.Name == p.Name
+}
+
+func within(name, dir string) bool {
+	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
+}
+
+// putQueue stores small whole files in order.
+type putQueue struct {
+	spool  *Spool
+	worker *retryworker.Worker
+	saved  bool // putsFile exists. Only the worker touches this while it runs.
+
+	mu      sync.Mutex
+	pending []*put
+}
+
+func startPuts(s *Spool) *putQueue {
+	q := &putQueue{spool: s, worker: s.workers.New()}
+	q.worker.Start(q.pass)
+	return q
+}
+
+func (q *putQueue) add(p *put) {
+	p.Name = path.Clean(p.Name)
+	q.mu.Lock()
+	q.pending = append(slices.DeleteFunc(q.pending, p.covers), p)
+	q.mu.Unlock()
+	q.worker.Kick()
+}
+
+func (q *putQueue) snapshot() []*put {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return slices.Clone(q.pending)
+}
+
+func (q *putQueue) pass(ctx context.Context) error {
+	err := q.send(ctx)
+	if err != nil || q.saved {
+		_ = q.save() // For the case of a SIGKILL; Close saves again, and reports.
+	}
+	return err
+}
+
+// send goes past a file that the store refuses, so that it holds up no other.
+func (q *putQueue) send(ctx context.Context) error {
+	var refusal error
+	var refused []string
+	for _, p := range q.snapshot() {
+		if slices.ContainsFunc(refused, func(name string) bool { return within(p.Name, name) }) {
+			continue
+		}
+		var err error
+		if p.Delete {
+			err = q.spool.run.Remove(ctx, p.Name)
+		} else {
+			err = q.spool.run.Put(ctx, p.Name, bytes.NewReader(p.Data))
+		}
+		switch {
+		case err == nil:
+			q.worker.Advance(p.Name, 0)
+			q.mu.Lock()
+			q.pending = slices.DeleteFunc(q.pending, func(other *put) bool { return other == p })
+			q.mu.Unlock()
+		case blob.Permanent(err):
+			refusal, refused = cmp.Or(refusal, err), append(refused, p.Name)
+		default:
+			return err
+		}
+	}
+	return refusal
+}
+
+func (q *putQueue) flush(ctx context.Context) error {
+	if len(q.snapshot()) == 0 {
+		return nil
+	}
+	err := q.worker.Await(ctx, q.pass)
+	left := q.snapshot()
+	switch {
+	case err == nil || len(left) == 0:
+		return nil
+	case len(left) == 1:
+		return fmt.Errorf("%s is not stored: %w", left[0].Name, err)
+	default:
+		return fmt.Errorf("%s and %d more small files are not stored: %w", left[0].Name, len(left)-1, err)
+	}
+}
+
+// save makes putsFile hold what is pending.
+func (q *putQueue) save() error {
+	if q.spool.dir == "" {
+		return nil
+	}
+	file, pending := filepath.Join(q.spool.dir, putsFile), q.snapshot()
+	if q.saved = len(pending) > 0; q.saved {
+		return writeNote(file, pending)
+	}
+	if err := os.Remove(file); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

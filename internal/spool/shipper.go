@@ -1,0 +1,217 @@
+package spool
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"muster/internal/blob"
+	"muster/internal/retryworker"
+
+	"golang.org/x/sys/unix"
+)
+
+// logNote is what Sync needs to finish a log.
+type logNote struct {
+	Name string `json:"name"`
+	// Anchor is saved before the first byte is shipped.
+	Anchor *anchor `json:"anchor,omitempty"`
+}
+
+// An anchor says that the local bytes from Local go to the stored file at Stored.
+type anchor struct {
+	Local  int64 `json:"local"`
+	Stored int64 `json:"stored"`
+}
+
+// A shipper copies a Log to the store, each byte once. Whenever it is unsure
+// what landed, it compares the stored bytes with its own.
+type shipper struct {
+	log     *Log
+	worker  *retryworker.Worker
+	closing atomic.Bool
+	shipped atomic.Int64
+
+	// These belong to the worker.
+	earlier  *Log // An unfinished log of the same name, which goes first.
+	note     logNote
+	appender blob.Appender
+	tidy     bool // The stored file exists, and no writer of ours left it open.
+	lastSent time.Time
+}
+
+func newShipper(l *Log, note logNote, earlier *Log) *shipper {
+	s := &shipper{log: l, worker: l.spool.workers.New(), note: note, earlier: earlier}
+	if note.Anchor != nil {
+		s.shipped.Store(note.Anchor.Local)
+	}
+	return s
+}
+
+func (s *shipper) start() {
+	s.worker.Start(s.pass)
+	s.worker.Kick()
+}
+
+func (s *shipper) finish() {
+	s.closing.Store(true)
+	s.worker.Kick()
+}
+
+func (s *shipper) stop() {
+	s.worker.Stop()
+	if s.appender != nil {
+		s.appender.Abandon()
+	}
+	_ = s.log.file.Close()
+}
+
+func (s *shipper) flush(ctx context.Context) error {
+	err := s.worker.Await(ctx, s.pass)
+	if err == nil {
+		return nil
+	}
+	if info, statErr := s.log.file.Stat(); statErr == nil && info.Size() > s.shipped.Load() {
+		return fmt.Errorf("%d bytes of %s are not stored: %w", info.Size()-s.shipped.Load(), s.log.name, err)
+	}
+	return fmt.Errorf("%s is not stored: %w", s.log.name, err)
+}
+
+func (s *shipper) pass(ctx context.Context) error {
+	if s.earlier != nil {
+		_ = s.earlier.Close() // Two writers cannot share a stored file.
+		if err := s.earlier.shipper.flush(ctx); err != nil {
+			return err
+		}
+		s.earlier = nil
+	}
+	closing := s.closing.Load() // Read before the size, which is then final.
+	if err := s.send(ctx); err != nil {
+		if s.appender != nil {
+			s.appender.Abandon()
+			s.appender = nil
+		}
+		return err
+	}
+	if s.appender != nil && (closing || time.Since(s.lastSent) > blob.IdleAppender) {
+		appender := s.appender
+		s.appender = nil
+		if err := appender.Close(ctx); err != nil {
+			return err
+		}
+		s.tidy = true
+	}
+	if !closing {
+		return nil
+	}
+	if s.log.path != "" {
+		// The note goes first: bytes without a note are never shipped again.
+		_ = errors.Join(os.Remove(s.log.path+noteSuffix), os.Remove(s.log.path))
+	}
+	_ = s.log.file.Close()
+	s.log.forget()
+	return retryworker.ErrFinished
+}
+
+func (s *shipper) send(ctx context.Context) error {
+	info, err := s.log.file.Stat()
+	if err != nil {
+		return err
+	}
+	size := info.Size()
+	if s.appender == nil && (!s.tidy || size > s.shipped.Load()) {
+		if err := s.open(ctx); err != nil {
+			return err
+		}
+	}
+	from := s.shipped.Load()
+	if size <= from {
+		return nil
+	}
+	if err := s.appender.Append(ctx, s.worker.Meter("send", s.log.file, from, size)); err != nil {
+		return err
+	}
+	s.shipped.Store(size)
+	s.lastSent = time.Now()
+	if s.log.path == "" {
+		return unix.Fallocate(int(s.log.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, size)
+	}
+	return nil
+}
+
+// open finds out where the stored file ends, in terms of the local one.
+func (s *shipper) open(ctx context.Context) (err error) {
+	s.tidy = false
+	if s.appender, err = blob.Append(ctx, s.log.spool.run, s.log.name); err != nil {
+		return err
+	}
+	s.lastSent = time.Now()
+	stored, shipped := s.appender.Size(), s.shipped.Load()
+	if a := s.note.Anchor; a != nil {
+		switch expected := a.Stored + shipped - a.Local; {
+		case stored > expected: // A failed write landed, or someone else appended.
+			n, err := s.matching(ctx, expected, shipped, stored-expected)
+			if err != nil {
+				return err
+			}
+			shipped += n
+		case stored < expected && s.log.path != "": // The store lost or removed some.
+			shipped = a.Local + max(stored-a.Stored, 0)
+		}
+		if stored-a.Stored == shipped-a.Local {
+			s.shipped.Store(shipped)
+			return nil
+		}
+	}
+	note := logNote{s.log.name, &anchor{Local: shipped, Stored: stored}}
+	if s.log.path != "" && writeNote(s.log.path+noteSuffix, note) != nil {
+		// On a full disk shipping matters most. A stale note would double bytes.
+		_ = os.Remove(s.log.path + noteSuffix)
+	}
+	s.note = note
+	s.shipped.Store(shipped)
+	return nil
+}
+
+// matching counts how many of length stored bytes are the local ones. Lines
+// tend to begin alike, so before a difference only whole lines count.
+func (s *shipper) matching(ctx context.Context, storedAt, localAt, length int64) (int64, error) {
+	r, err := blob.OpenRange(ctx, s.log.spool.run, s.log.name, storedAt, length)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = r.Close() }()
+	theirs, ours := make([]byte, 64<<10), make([]byte, 64<<10)
+	var matched, lines int64
+	for matched < length {
+		want := min(int64(len(theirs)), length-matched)
+		if _, err := io.ReadFull(r, theirs[:want]); err != nil {
+			return 0, err
+		}
+		have, err := s.log.file.ReadAt(ours[:want], localAt+matched)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return 0, err
+		}
+		same := 0
+		for same < have && theirs[same] == ours[same] {
+			same++
+		}
+		if i := bytes.LastIndexByte(ours[:same], '\n'); i >= 0 {
+			lines = matched + int64(i) + 1
+		}
+		matched += int64(same)
+		if same < have {
+			return lines, nil
+		}
+		if int64(have) < want {
+			break
+		}
+		s.worker.Advance("compare", localAt+matched)
+	}
+	return matched, nil
+}

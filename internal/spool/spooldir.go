@@ -1,0 +1,131 @@
+package spool
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A spool's directory holds all that Sync needs:
+//
+//	store          the run's location; locked while the spool is in use
+//	puts.json      whole files that the store did not take
+//	log.N          a log's bytes, and in log.N.json where they go
+//	mirror.N/      a mirror's files and journal, and in mirror.N.json where they go
+//	scratch/       the caller's
+const (
+	storeFile    = "store"
+	putsFile     = "puts.json"
+	logPrefix    = "log."
+	mirrorPrefix = "mirror."
+	noteSuffix   = ".json"
+	scratchDir   = "scratch"
+
+	spoolMagic = "muster spool 1\n" // Opens storeFile.
+)
+
+func makeSpoolDir(parents []string, location string) (dir string, lock *os.File, err error) {
+	if len(parents) == 0 {
+		parents = []string{os.TempDir()}
+	}
+	var failures []string
+	for _, parent := range parents {
+		if parent == "" {
+			continue
+		}
+		if dir, lock, err = makeSpoolDirIn(parent, location); err == nil {
+			return dir, lock, nil
+		}
+		failures = append(failures, err.Error())
+	}
+	return "", nil, fmt.Errorf("tried %q: %s", parents, strings.Join(failures, "; "))
+}
+
+func makeSpoolDirIn(parent, location string) (dir string, lock *os.File, err error) {
+	if parent, err = filepath.Abs(parent); err != nil {
+		return "", nil, err
+	}
+	if dir, err = os.MkdirTemp(parent, "muster-spool-"); err != nil {
+		return "", nil, err
+	}
+	err = errors.Join(
+		os.WriteFile(filepath.Join(dir, storeFile), []byte(spoolMagic+location), 0o600),
+		os.Mkdir(filepath.Join(dir, scratchDir), 0o700),
+	)
+	if err == nil {
+		lock, err = lockSpoolDir(dir)
+	}
+	if err != nil {
+		return "", nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	return dir, lock, nil
+}
+
+// lockSpoolDir takes a lock that the kernel frees however its holder ends.
+func lockSpoolDir(dir string) (*os.File, error) {
+	f, err := os.OpenFile(filepath.Join(dir, storeFile), os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	// Other errors mean a file system without locks, which can still spool.
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		_ = f.Close()
+		return nil, fmt.Errorf("%s is in use by a running muster; wait for that to end", dir)
+	}
+	return f, nil
+}
+
+// removeSpoolDir also removes directories that the command made read-only.
+func removeSpoolDir(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(p string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(p, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
+
+// writeNote replaces a JSON file atomically.
+func writeNote(file string, note any) error {
+	data, err := json.Marshal(note)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(file+".new", data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(file+".new", file)
+}
+
+func readNote(file string, note any) error {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, note); err != nil {
+		return fmt.Errorf("%s is damaged: %w", file, err)
+	}
+	return nil
+}
+
+// sameFileSystem judges a path that does not exist yet by its nearest parent.
+func sameFileSystem(path, other string) bool {
+	var a, b unix.Stat_t
+	for unix.Stat(path, &a) != nil {
+		if path == "/" {
+			return false
+		}
+		path = filepath.Dir(path)
+	}
+	return unix.Stat(other, &b) == nil && a.Dev == b.Dev
+}

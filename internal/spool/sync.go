@@ -1,0 +1,148 @@
+package spool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"muster/internal/blob"
+
+	"github.com/sirupsen/logrus"
+)
+
+// Sync finishes the upload of a spool that Close kept or whose process was
+// killed, and then removes it. It refuses a spool that is still in use.
+func Sync(ctx context.Context, dir string, open func(ctx context.Context, location string) (blob.Store, error), log logrus.FieldLogger) error {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	// Sync ends by removing dir, so a file of the right name is not proof enough.
+	location, err := os.ReadFile(filepath.Join(dir, storeFile))
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w; run this as the user who ran the job", err)
+	}
+	if err != nil || !strings.HasPrefix(string(location), spoolMagic) {
+		return fmt.Errorf("%s is not a spool; give the muster-spool-* directory that the job's last message named", dir)
+	}
+	lock, err := lockSpoolDir(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	run, err := open(ctx, strings.TrimPrefix(string(location), spoolMagic))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = run.Close() }()
+
+	s := newSpool(run, Options{Log: log})
+	s.dir, s.lock = dir, lock
+	kept, err := readKept(ctx, s)
+	if err != nil {
+		return err
+	}
+	s.puts = startPuts(s)
+	for _, p := range kept.puts {
+		s.puts.add(p)
+	}
+	s.mu.Lock()
+	for _, l := range kept.logs {
+		s.logs[l] = struct{}{}
+		l.shipper.start()
+	}
+	s.mu.Unlock()
+	for _, m := range kept.mirrors {
+		s.mirrors[m] = struct{}{}
+		m.files.Start()
+	}
+	return s.Close(ctx)
+}
+
+// kept is the unfinished work in a spool's directory.
+type kept struct {
+	puts    []*put
+	logs    []*Log
+	mirrors []*Mirror
+}
+
+func readKept(ctx context.Context, s *Spool) (k kept, err error) {
+	defer func() {
+		if err != nil {
+			for _, l := range k.logs {
+				_ = l.file.Close()
+			}
+		}
+	}()
+	entries, err := os.ReadDir(s.dir) // Sorted, which is the order of creation.
+	if err != nil {
+		return k, err
+	}
+	for _, entry := range entries {
+		stem, isNote := strings.CutSuffix(entry.Name(), noteSuffix)
+		switch {
+		case entry.Name() == putsFile:
+			k.puts, err = keptPuts(ctx, s)
+		case isNote && strings.HasPrefix(stem, logPrefix):
+			var l *Log
+			if l, err = keptLog(s, filepath.Join(s.dir, stem)); err == nil {
+				k.logs = append(k.logs, l)
+			}
+		case isNote && strings.HasPrefix(stem, mirrorPrefix):
+			var m *Mirror
+			m, err = keptMirror(s, filepath.Join(s.dir, stem))
+			k.mirrors = append(k.mirrors, m)
+		}
+		if err != nil {
+			return k, err
+		}
+	}
+	return k, nil
+}
+
+func keptLog(s *Spool, file string) (*Log, error) {
+	var note logNote
+	if err := readNote(file+noteSuffix, &note); err != nil {
+		return nil, err
+	}
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{spool: s, name: note.Name, path: file, file: f}
+	l.shipper = newShipper(l, note, s.latest[l.name])
+	s.latest[l.name] = l
+	return l, nil
+}
+
+// keptPuts leaves out the files that someone wrote after the spool was given
+// up, as a continued run does with its record.
+func keptPuts(ctx context.Context, s *Spool) ([]*put, error) {
+	const clockSkew = 30 * time.Second
+	file := filepath.Join(s.dir, putsFile)
+	saved, err := os.Stat(file)
+	if err != nil {
+		return nil, err
+	}
+	var all, current []*put
+	if err := readNote(file, &all); err != nil {
+		return nil, err
+	}
+	for _, p := range all {
+		stored, err := s.run.Stat(ctx, p.Name)
+		switch {
+		case err == nil && stored.ModTime().After(saved.ModTime().Add(clockSkew)):
+			s.log.Warnf("%s is newer than the spool's copy, and stays as it is", s.run.URI(p.Name))
+		case err == nil || errors.Is(err, fs.ErrNotExist):
+			current = append(current, p)
+		default:
+			return nil, err
+		}
+	}
+	return current, nil
+}
