@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"muster/internal/environ"
+	"muster/internal/retry"
 )
 
 const (
@@ -93,22 +94,19 @@ func follow(ctx context.Context, s source, events chan<- event) {
 		case <-ctx.Done():
 		}
 	}
-	for pause := minPause; ; pause = min(2*pause, maxPause) {
+	pauses := retry.Pauses(minPause, maxPause)
+	pauses.RandomizationFactor = 0           // The driver is this host's alone.
+	_ = retry.Do(ctx, pauses, func() error { // Each failure has been sent.
 		began := time.Now()
 		err := s.read(ctx, func(next sample) { send(event{sample: next}) })
-		if err == nil || ctx.Err() != nil {
-			return
+		if err != nil && ctx.Err() == nil {
+			send(event{err: err})
 		}
-		send(event{err: err})
 		if time.Since(began) > maxPause {
-			pause = minPause
+			pauses.Reset()
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
-	}
+		return err
+	})
 }
 
 // loop samples the command along with each sample of the GPUs, and on its own while none comes.

@@ -5,14 +5,17 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
 	"net"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"muster/internal/retry"
 )
 
 const (
-	firstRetry = 20 * time.Millisecond
-	maxRetry   = 500 * time.Millisecond
+	firstRetry = 15 * time.Millisecond
+	maxRetry   = 400 * time.Millisecond
 	// firstConnect is short because a new attempt is sent at once, whereas the
 	// kernel resends a lost one ever more slowly. It doubles up to greetingTimeout.
 	firstConnect = time.Second
@@ -92,41 +95,38 @@ func (d *Dialer) once(ctx context.Context, g greeting) (own string, err error) {
 }
 
 // connect tries until it is welcomed or refused, or ctx ends.
-func (d *Dialer) connect(ctx context.Context, greet func(net.Conn) (greeting, error)) (net.Conn, welcome, error) {
-	var last error
-	for pause, patience := firstRetry, firstConnect; ; pause = min(2*pause, maxRetry) {
-		conn, w, err := d.try(ctx, patience, greet)
-		if refusal, ok := errors.AsType[*Refusal](err); ok {
-			return nil, w, fmt.Errorf("refused by the server at %s: %w", d.Address, refusal)
-		}
-		if err == nil || d.server != nil {
-			return conn, w, err
-		}
-		if ctx.Err() == nil || last == nil {
-			last = err
+func (d *Dialer) connect(ctx context.Context, greet func(net.Conn) (greeting, error)) (conn net.Conn, w welcome, err error) {
+	timeout := firstConnect
+	err = retry.Do(ctx, retry.Pauses(firstRetry, maxRetry), func() (err error) {
+		conn, w, err = d.try(ctx, timeout, greet)
+		if _, refused := errors.AsType[*Refusal](err); refused || err == nil || d.server != nil {
+			return backoff.Permanent(err)
 		}
 		if slow, ok := errors.AsType[net.Error](err); ok && slow.Timeout() {
-			if patience *= 2; patience > greetingTimeout {
-				patience = firstConnect
+			if timeout *= 2; timeout > greetingTimeout {
+				timeout = firstConnect
 			}
 		}
 		if d.Waiting != nil && ctx.Err() == nil {
 			d.Waiting(err)
 		}
-		select {
-		case <-ctx.Done():
-			return nil, w, fmt.Errorf("no server answered at %s: %w", d.Address, last)
-		case <-time.After(pause/2 + mathrand.N(pause/2)):
-		}
+		return err
+	})
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return nil, w, fmt.Errorf("refused by the server at %s: %w", d.Address, refusal)
 	}
+	if err != nil && d.server == nil {
+		return nil, w, fmt.Errorf("no server answered at %s: %w", d.Address, err)
+	}
+	return conn, w, err
 }
 
-func (d *Dialer) try(ctx context.Context, patience time.Duration, greet func(net.Conn) (greeting, error)) (conn net.Conn, w welcome, err error) {
+func (d *Dialer) try(ctx context.Context, timeout time.Duration, greet func(net.Conn) (greeting, error)) (conn net.Conn, w welcome, err error) {
 	var raw net.Conn
 	if d.server != nil {
 		// This takes no time, and cutting it short would look like a lost member.
 		raw, ctx = d.server.connectInProcess(), context.WithoutCancel(ctx)
-	} else if raw, err = (&net.Dialer{Timeout: patience, KeepAlive: -1}).DialContext(ctx, "tcp", d.Address); err != nil {
+	} else if raw, err = (&net.Dialer{Timeout: timeout, KeepAlive: -1}).DialContext(ctx, "tcp", d.Address); err != nil {
 		return nil, w, err
 	} else if raw.LocalAddr().String() == raw.RemoteAddr().String() {
 		// With nothing listening, TCP can connect a socket to itself.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"muster/internal/retry"
 )
 
 const (
@@ -58,25 +60,15 @@ func (a *Assignment) probeText(from, to int) string {
 	return fmt.Sprintf("%s %d %d", a.Token, to, from)
 }
 
+// probe tries until ctx ends, since the target may not have its assignment yet.
 func (a *Assignment) probe(ctx context.Context, target int, at Endpoint) error {
-	var last error
-	for pause := time.Millisecond; ; pause = min(2*pause, maxRetry) {
-		err := exchange(ctx, at.String(), a.probeText(a.Index, target))
-		if err == nil {
-			return nil
-		}
-		if last == nil || ctx.Err() == nil {
-			last = err
-		}
-		select {
-		case <-ctx.Done():
-			if op, ok := errors.AsType[*net.OpError](last); ok {
-				return op.Err // The rest repeats the address.
-			}
-			return last
-		case <-time.After(pause): // It may not have its assignment yet.
-		}
+	err := retry.Do(ctx, retry.Pauses(time.Millisecond, maxRetry), func() error {
+		return exchange(ctx, at.String(), a.probeText(a.Index, target))
+	})
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Err // The rest repeats the address.
 	}
+	return err
 }
 
 // exchange sends text and expects it back.

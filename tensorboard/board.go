@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"muster/internal/retry"
 )
 
 // StartFunc starts argv in a process group of its own, which is killed when ctx ends.
@@ -87,13 +89,15 @@ func Start(o Options) (_ *Board, err error) {
 func (b *Board) Wait(ctx context.Context) (url string, err error) {
 	// This transport, unlike the default one, uses no proxy.
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 10 * time.Second}
-	for pause := 50 * time.Millisecond; !b.answers(ctx, client); pause = min(pause+pause/8, 2*time.Second) {
+	pauses := retry.Pauses(50*time.Millisecond, 2*time.Second)
+	pauses.Multiplier = 1.125 // It takes seconds to start, and its URL should follow at once.
+	for !b.answers(ctx, client) {
 		select {
 		case <-ctx.Done():
 			return "", fmt.Errorf("wait for TensorBoard: %w", context.Cause(ctx))
 		case <-b.done:
 			return "", cmp.Or(b.err, errors.New("TensorBoard was stopped before it answered"))
-		case <-time.After(pause):
+		case <-time.After(pauses.NextBackOff()):
 		}
 	}
 	return b.url, nil

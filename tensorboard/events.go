@@ -7,19 +7,17 @@ import (
 	"maps"
 	"math"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"muster/internal/record"
+	"muster/internal/wire"
 )
 
 // IsEventFile reports whether TensorBoard would read a file of this name or path.
-func IsEventFile(name string) bool {
-	return strings.Contains(path.Base(name), "tfevents")
-}
+func IsEventFile(name string) bool { return record.IsEventFile(name) }
 
 // WriteHParams adds an event file to dir, with which the HParams view lists a trial, its parameters
 // (float64, int64 or string) and, unless metric is nil, a "metric" column. Each trial needs its own dir.
@@ -28,20 +26,22 @@ func WriteHParams(dir, trial string, params map[string]any, metric *float64) err
 	seconds := float64(now.UnixMicro()) / 1e6
 
 	// SessionStartInfo, in tensorboard/plugins/hparams/plugin_data.proto.
-	var session message
+	var session wire.Message
 	for _, name := range slices.Sorted(maps.Keys(params)) {
-		session = session.nested(1, message{}.text(1, name).nested(2, value(params[name])))
+		session = session.AddBytes(1, wire.Message{}.AddString(1, valid(name)).AddBytes(2, value(params[name])))
 	}
-	session = session.text(4, trial).double(5, seconds)
+	session = session.AddString(4, valid(trial)).AddDouble(5, seconds)
 
 	// Event, in tensorboard/compat/proto/event.proto, with a Summary of one Value.
-	event := func(v message) message { return message{}.double(1, seconds).nested(5, message{}.nested(1, v)) }
-	plugin := message{}.text(1, "hparams").nested(2, message{}.nested(3, session))
+	event := func(v wire.Message) wire.Message {
+		return wire.Message{}.AddDouble(1, seconds).AddBytes(5, wire.Message{}.AddBytes(1, v))
+	}
+	plugin := wire.Message{}.AddString(1, "hparams").AddBytes(2, wire.Message{}.AddBytes(3, session))
 
-	file := appendRecord(nil, message{}.double(1, seconds).text(3, "brain.Event:2"))
-	file = appendRecord(file, event(message{}.text(1, "_hparams_/session_start_info").nested(9, message{}.nested(1, plugin))))
+	file := appendRecord(nil, wire.Message{}.AddDouble(1, seconds).AddString(3, "brain.Event:2"))
+	file = appendRecord(file, event(wire.Message{}.AddString(1, "_hparams_/session_start_info").AddBytes(9, wire.Message{}.AddBytes(1, plugin))))
 	if metric != nil {
-		file = appendRecord(file, event(message{}.text(1, "metric").float(2, float32(*metric))))
+		file = appendRecord(file, event(wire.Message{}.AddString(1, "metric").AddFloat(2, float32(*metric))))
 	}
 
 	err := os.MkdirAll(dir, 0o777)
@@ -56,18 +56,18 @@ func WriteHParams(dir, trial string, params map[string]any, metric *float64) err
 }
 
 // value encodes a google.protobuf.Value. A number that JSON would not carry exactly becomes text.
-func value(v any) message {
+func value(v any) wire.Message {
 	switch v := v.(type) {
 	case float64:
 		if !math.IsNaN(v) && !math.IsInf(v, 0) {
-			return message{}.double(2, v)
+			return wire.Message{}.AddDouble(2, v)
 		}
 	case int64:
 		if -1<<53 <= v && v <= 1<<53 {
-			return message{}.double(2, float64(v))
+			return wire.Message{}.AddDouble(2, float64(v))
 		}
 	}
-	return message{}.text(3, fmt.Sprint(v))
+	return wire.Message{}.AddString(3, valid(fmt.Sprint(v)))
 }
 
 // appendRecord frames data as a TFRecord: its length, then itself, each followed by a masked checksum.
@@ -79,22 +79,5 @@ func appendRecord(file, data []byte) []byte {
 	return file
 }
 
-// message is an encoded protocol buffer. Each method adds a field.
-type message []byte
-
-func (m message) nested(field protowire.Number, inner message) message {
-	return protowire.AppendBytes(protowire.AppendTag(m, field, protowire.BytesType), inner)
-}
-
-// text mends invalid UTF-8, for which a reader would reject the whole message.
-func (m message) text(field protowire.Number, s string) message {
-	return m.nested(field, message(strings.ToValidUTF8(s, "\uFFFD")))
-}
-
-func (m message) double(field protowire.Number, x float64) message {
-	return protowire.AppendFixed64(protowire.AppendTag(m, field, protowire.Fixed64Type), math.Float64bits(x))
-}
-
-func (m message) float(field protowire.Number, x float32) message {
-	return protowire.AppendFixed32(protowire.AppendTag(m, field, protowire.Fixed32Type), math.Float32bits(x))
-}
+// valid mends invalid UTF-8, for which a reader would reject the whole message.
+func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

@@ -25,6 +25,7 @@ import (
 	"muster/internal/environ"
 	"muster/internal/proctree"
 	"muster/internal/testenv"
+	"muster/internal/wire"
 )
 
 // holdPort binds a socket as an executor does, without listening.
@@ -103,8 +104,8 @@ func checkGrowingFiles(t *testing.T, address, dir, run string) {
 	for step, writer := range []string{"a", "b", "a"} {
 		file, err := os.OpenFile(filepath.Join(dir, "events.out.tfevents.1."+writer), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
 		must(t, err)
-		event := append(message{}.double(1, float64(time.Now().Unix())), 2<<3, byte(step))
-		_, err = file.Write(appendRecord(nil, event.nested(5, message{}.nested(1, message{}.text(1, "loss").float(2, float32(step)/2)))))
+		event := wire.Message{}.AddDouble(1, float64(time.Now().Unix())).AddInt(2, uint64(step))
+		_, err = file.Write(appendRecord(nil, event.AddBytes(5, wire.Message{}.AddBytes(1, wire.Message{}.AddString(1, "loss").AddFloat(2, float32(step)/2)))))
 		must(t, err)
 		must(t, file.Close())
 

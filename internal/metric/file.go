@@ -1,8 +1,6 @@
 package metric
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +8,9 @@ import (
 	"os"
 	"strings"
 	"syscall"
-	"unicode/utf16"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxFileSize keeps a stray dump out of the messages and records that carry the metrics.
@@ -25,13 +25,16 @@ const maxFileSize = 64 << 10
 // does not cost a run its other figures.
 func Read(path string) (value *float64, all map[string]float64, err error) {
 	data, err := load(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, nil
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("read MUSTER_METRIC_FILE: %w", err)
 	}
-	text := trim(decode(data))
+	text := trim(string(data))
 	switch {
 	case text == "":
 		return nil, nil, nil
@@ -68,24 +71,4 @@ func load(path string) ([]byte, error) {
 		return nil, fmt.Errorf("it is larger than %d KiB; keep the final figures there and the rest in MUSTER_OUTPUT_DIR", maxFileSize>>10)
 	}
 	return data, err
-}
-
-// decode returns data as UTF-8, converting UTF-16 that has a byte-order mark.
-func decode(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case len(data)%2 != 0:
-		return string(data)
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return string(data)
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
 }

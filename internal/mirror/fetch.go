@@ -11,6 +11,7 @@ import (
 	"path"
 
 	"muster/internal/blob"
+	"muster/internal/record"
 )
 
 // overlap is how much of a growing file is read again, to see that the stored
@@ -124,7 +125,7 @@ func (m *Mirror) commitDownload(root *os.Root, name, temp string, e entry) error
 func (m *Mirror) fetchTail(ctx context.Context, root *os.Root, f *file, moved *progress) (bool, error) {
 	e, known := m.journal.get(f.name)
 	have := e.Stored.Size
-	worthIt := isEventFile(f.name) || grows(f.name) && have > recheckLimit
+	worthIt := record.IsEventFile(f.name) || grows(f.name) && have > recheckLimit
 	if !known || !worthIt || e.Ours || e.Yielded || f.Size < have {
 		return false, nil
 	}

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"muster/internal/record"
 )
 
 // escape turns a local name into one that HDFS takes. A colon and a byte that
@@ -48,15 +50,13 @@ func code(s string) (byte, bool) {
 	return byte(c), err == nil && (c == ':' || c == '%' || c >= utf8.RuneSelf)
 }
 
-func isEventFile(name string) bool { return strings.Contains(path.Base(name), "tfevents") }
-
 // grows reports whether a file is of use while it is still being written.
 func grows(name string) bool {
 	switch path.Ext(name) {
 	case ".log", ".out", ".err", ".jsonl", ".csv":
 		return true
 	}
-	return isEventFile(name)
+	return record.IsEventFile(name)
 }
 
 // A file is one version of a name, here or in the store.

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"muster/internal/retry"
+
 	"github.com/sirupsen/logrus"
 )
 
@@ -80,17 +82,17 @@ func Watch(ctx context.Context, source, endpoint string, log logrus.FieldLogger,
 }
 
 func watch(ctx context.Context, source string, feeds []feed, log logrus.FieldLogger, notify func(Notice)) {
-	b := &board{source: source, notify: notify, standing: make([][]event, len(feeds))}
+	t := &noticeTracker{source: source, notify: notify, current: make([][]event, len(feeds))}
 	var following sync.WaitGroup
 	for i, f := range feeds {
-		following.Go(func() { f.follow(ctx, source, log, func(events []event) { b.post(i, events) }) })
+		following.Go(func() { f.follow(ctx, source, log, func(events []event) { t.post(i, events) }) })
 	}
 	following.Wait()
 }
 
 // follow asks until ctx ends. After a failure, what stood before still stands.
 func (f feed) follow(ctx context.Context, source string, log logrus.FieldLogger, post func([]event)) {
-	failures := 0
+	failures, pauses := 0, retry.Pauses(time.Second, f.every)
 	for {
 		events, err := f.ask(ctx)
 		if ctx.Err() != nil {
@@ -99,7 +101,7 @@ func (f feed) follow(ctx context.Context, source string, log logrus.FieldLogger,
 		pause := f.every
 		if err != nil {
 			failures++
-			pause = min(pause, time.Duration(failures)*time.Second)
+			pause = min(pause, pauses.NextBackOff())
 			if failures == warnAfter {
 				log.Warnf("cannot read %s preemption notices, and will keep trying: %v; check that --preempt names this machine's provider", source, err)
 			}
@@ -108,6 +110,7 @@ func (f feed) follow(ctx context.Context, source string, log logrus.FieldLogger,
 				log.Infof("reading %s preemption notices again", source)
 			}
 			failures = 0
+			pauses.Reset()
 			post(events)
 		}
 		select {

@@ -2,6 +2,7 @@ package record
 
 import (
 	"fmt"
+	"path"
 	"strconv"
 	"strings"
 )
@@ -56,3 +57,6 @@ func Number(name, prefix string) (int, bool) {
 	n, err := strconv.Atoi(digits)
 	return n, ok && err == nil && n >= 0 && strconv.Itoa(n) == digits
 }
+
+// IsEventFile reports whether TensorBoard would read a file of this name or path.
+func IsEventFile(name string) bool { return strings.Contains(path.Base(name), "tfevents") }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"muster/internal/blob"
+	"muster/internal/retry"
 )
 
 // A Pass does whatever is due, and costs the store nothing if nothing is.
@@ -21,7 +22,7 @@ var ErrFinished = errors.New("finished")
 
 const (
 	firstRetry = 100 * time.Millisecond
-	lastRetry  = 4 * time.Second
+	lastRetry  = 3 * time.Second
 	// refusedRetry spaces out the tries while an error needs a person.
 	refusedRetry = 30 * time.Second
 )
@@ -69,7 +70,7 @@ func (w *Worker) loop(ctx context.Context, routine Pass) {
 	timer := time.NewTimer(jitter(w.group.Interval))
 	defer timer.Stop()
 	defer w.group.forget(w)
-	for retry := firstRetry; ; {
+	for pauses := retry.Pauses(firstRetry, lastRetry); ; {
 		next := request{routine, make(chan error, 1)}
 		select {
 		case <-ctx.Done():
@@ -92,13 +93,12 @@ func (w *Worker) loop(ctx context.Context, routine Pass) {
 		case finished:
 			return
 		case err == nil:
-			retry = firstRetry
+			pauses.Reset()
 			timer.Reset(jitter(w.group.Interval))
 		case blob.Permanent(err):
 			timer.Reset(jitter(min(refusedRetry, 6*w.group.Interval)))
 		default:
-			timer.Reset(jitter(retry))
-			retry = min(2*retry, lastRetry)
+			timer.Reset(pauses.NextBackOff())
 		}
 	}
 }
@@ -149,7 +149,7 @@ func (w *Worker) Await(ctx context.Context, pass Pass) error {
 	watchdog := time.NewTimer(patience)
 	defer watchdog.Stop()
 	req := request{pass, make(chan error, 1)}
-	requests, retry := w.requests, firstRetry
+	requests, pauses := w.requests, retry.Pauses(firstRetry, lastRetry/2)
 	var pause <-chan time.Time
 	for {
 		select {
@@ -159,7 +159,7 @@ func (w *Worker) Await(ctx context.Context, pass Pass) error {
 			if err == nil || blob.Permanent(err) {
 				return err
 			}
-			pause, retry = time.After(jitter(retry)), min(2*retry, lastRetry/2)
+			pause = time.After(pauses.NextBackOff())
 		case <-pause:
 			requests = w.requests
 		case <-w.done:

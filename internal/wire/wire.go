@@ -1,9 +1,11 @@
 // Package wire reads and builds the few protobuf messages that muster handles
-// itself. The HDFS library keeps its generated types private.
+// itself: Hadoop's, whose generated types the HDFS library keeps private, and
+// TensorBoard's.
 package wire
 
 import (
 	"iter"
+	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -25,6 +27,16 @@ func (m Message) AddBytes(field protowire.Number, value []byte) Message {
 // AddString returns m with a string field added.
 func (m Message) AddString(field protowire.Number, value string) Message {
 	return m.AddBytes(field, []byte(value))
+}
+
+// AddDouble returns m with a double field added.
+func (m Message) AddDouble(field protowire.Number, value float64) Message {
+	return protowire.AppendFixed64(protowire.AppendTag(m[:len(m):len(m)], field, protowire.Fixed64Type), math.Float64bits(value))
+}
+
+// AddFloat returns m with a float field added.
+func (m Message) AddFloat(field protowire.Number, value float32) Message {
+	return protowire.AppendFixed32(protowire.AppendTag(m[:len(m):len(m)], field, protowire.Fixed32Type), math.Float32bits(value))
 }
 
 // fields yields each field's number and whole encoding.

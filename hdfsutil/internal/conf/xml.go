@@ -3,7 +3,6 @@ package conf
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -13,8 +12,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -57,9 +59,14 @@ func (c *Conf) readFile(file string, depth int) error {
 		return fmt.Errorf("%s is empty; restore it, or remove it", file)
 	}
 	// Go's parser refuses XML 1.1, which differs in nothing that matters here.
-	data = bytes.Replace(toUTF8(data), []byte(`<?xml version="1.1"`), []byte(`<?xml version="1.0"`), 1)
-	p := parser{xml.NewDecoder(bytes.NewReader(data)), c, file, depth}
-	p.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
+	text := bytes.Replace(decode(data, unicode.UTF8), []byte(`<?xml version="1.1"`), []byte(`<?xml version="1.0"`), 1)
+	p := parser{xml.NewDecoder(bytes.NewReader(text)), c, file, depth}
+	p.CharsetReader = func(declared string, rest io.Reader) (io.Reader, error) {
+		if strings.HasPrefix(strings.ToUpper(declared), "UTF") {
+			return rest, nil
+		}
+		return bytes.NewReader(decode(data, charmap.ISO8859_1)[p.InputOffset():]), nil
+	}
 	p.Entity = map[string]string{}
 	if err := p.elements(true); !errors.Is(err, io.EOF) {
 		line, _ := p.InputPos()
@@ -71,29 +78,11 @@ func (c *Conf) readFile(file string, depth int) error {
 	return nil
 }
 
-// toUTF8 goes by the bytes, because an editor that changes a file's encoding
-// leaves its declaration as it was.
-func toUTF8(data []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), bytes.HasPrefix(data, []byte("<\x00")):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), bytes.HasPrefix(data, []byte("\x00<")):
-		order = binary.BigEndian
-	case utf8.Valid(data):
-		return data
-	default: // Latin-1.
-		runes := make([]rune, len(data))
-		for i, b := range data {
-			runes[i] = rune(b)
-		}
-		return []byte(string(runes))
-	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
+// decode gives data as UTF-8. A byte-order mark overrides the encoding. NULs are
+// dropped: XML has none, and UTF-16 without a mark then reads as its ASCII.
+func decode(data []byte, from encoding.Encoding) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(from.NewDecoder()), data) // Bad bytes become U+FFFD, not errors.
+	return bytes.ReplaceAll(text, []byte{0}, nil)
 }
 
 // elements reads up to the end of the current element, or of the file.

@@ -6,14 +6,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"muster/hdfsutil/internal/remote"
 	"muster/internal/blob"
+	"muster/internal/retry"
 )
 
 const (
@@ -39,7 +41,7 @@ type Ring struct {
 // until one gives a real answer. try must keep to TryTimeout.
 func (r *Ring) Do(ctx context.Context, try func(address string) error) error {
 	start := time.Now()
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+	err := retry.Do(ctx, retry.Pauses(40*time.Millisecond, 1500*time.Millisecond), func() error {
 		first, limit := int(r.active.Load()), outageTime
 		var failures []string
 		for i := range r.Addresses {
@@ -56,17 +58,20 @@ func (r *Ring) Do(ctx context.Context, try func(address string) error) error {
 				limit = electionTime
 			case err == nil || errors.As(err, new(*remote.Exception)) || blob.Permanent(err):
 				r.active.Store(int32(n))
-				return err
+				return backoff.Permanent(err)
 			case errors.As(err, &dns) && dns.IsNotFound:
 				err = fmt.Errorf("no such host (%s)", r.Advice)
 			}
 			failures = append(failures, fmt.Sprintf("%s: %v", r.Addresses[n], err))
 		}
+		err := fmt.Errorf("no active NameNode answers: %s", strings.Join(failures, "; "))
 		if time.Since(start) >= limit {
-			return fmt.Errorf("no active NameNode answers: %s", strings.Join(failures, "; "))
+			return backoff.Permanent(err)
 		}
-		if err := remote.Sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
-			return err
-		}
+		return err
+	})
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
 	}
+	return err
 }

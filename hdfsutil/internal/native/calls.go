@@ -8,8 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"muster/hdfsutil/internal/failover"
 	"muster/hdfsutil/internal/remote"
+	"muster/internal/retry"
 	"muster/internal/wire"
 )
 
@@ -111,17 +114,18 @@ func (s *session) complete(request wire.Message, send sender) (reply wire.Messag
 	return reply, err
 }
 
+var errUnreported = errors.New("the DataNodes have not reported the last block to the NameNode")
+
 // untilReplicated repeats a call that must wait for the DataNodes' reports.
 func (s *session) untilReplicated(try func() (bool, error)) error {
-	for pause := 4 * time.Millisecond; pause < remote.Silence/2; pause *= 2 {
+	ctx, cancel := context.WithTimeout(s.ctx, remote.Silence/2)
+	defer cancel()
+	return retry.Do(ctx, retry.Pauses(4*time.Millisecond, 2*time.Second), func() error {
 		if done, err := try(); done || err != nil {
-			return err
+			return backoff.Permanent(err)
 		}
-		if err := remote.Sleep(s.ctx, pause); err != nil {
-			return err
-		}
-	}
-	return errors.New("the DataNodes have not reported the last block to the NameNode")
+		return errUnreported
+	})
 }
 
 // located passes a growing file off as a closed one. Every append here tells

@@ -2,11 +2,15 @@ package native
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"muster/hdfsutil/internal/remote"
+	"muster/internal/retry"
 )
 
 // takeOver closes a file that its writer left open.
@@ -45,12 +49,20 @@ func (f *FS) takeOver(ctx context.Context, path string) error {
 // time. The DataNodes then agree on its length, and a dead one loses its replica.
 func (f *FS) recoverLease(ctx context.Context, path string, wait time.Duration) (bool, error) {
 	// Asking again would start the recovery over, so only the first call does.
-	closed, err := f.nameNode.Call(ctx, "recoverLease", about(path).AddString(2, "muster"))
-	start := time.Now()
-	for pause := 100 * time.Millisecond; err == nil && closed.Int(1) == 0 && time.Since(start) < wait; pause = min(2*pause, time.Second) {
-		if err = remote.Sleep(ctx, pause); err == nil {
-			closed, err = f.nameNode.Call(ctx, "isFileClosed", about(path))
+	method, request := "recoverLease", about(path).AddString(2, "muster")
+	waiting, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	err := retry.Do(waiting, retry.Pauses(100*time.Millisecond, time.Second), func() error {
+		closed, err := f.nameNode.Call(ctx, method, request)
+		if method, request = "isFileClosed", about(path); err == nil && closed.Int(1) == 0 {
+			return errStillOpen
 		}
+		return backoff.Permanent(err)
+	})
+	if errors.Is(err, errStillOpen) {
+		return false, ctx.Err()
 	}
-	return closed.Int(1) != 0, err
+	return err == nil, err
 }
+
+var errStillOpen = errors.New("the file is still open")

@@ -20,38 +20,38 @@ func within(warning time.Duration, id, detail string) event {
 	return event{id: id, detail: detail, deadline: time.Now().Add(warning), estimated: true}
 }
 
-// A board turns what the feeds say, over and over, into news.
-type board struct {
+// A noticeTracker turns what the feeds say, over and over, into news.
+type noticeTracker struct {
 	source string
 	notify func(Notice)
 
-	mu       sync.Mutex
-	standing [][]event // By feed.
-	told     *event
+	mu      sync.Mutex
+	current [][]event // By feed.
+	told    *event
 }
 
-func (b *board) post(feed int, events []event) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (t *noticeTracker) post(feed int, events []event) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for i, e := range events {
-		for _, old := range b.standing[feed] {
+		for _, old := range t.current[feed] {
 			if e.estimated && old.id == e.id && old.deadline.Before(e.deadline) {
 				events[i].deadline = old.deadline
 			}
 		}
 	}
-	b.standing[feed] = events
+	t.current[feed] = events
 
 	var nearest *event
-	if all := slices.Concat(b.standing...); len(all) > 0 {
+	if all := slices.Concat(t.current...); len(all) > 0 {
 		nearest = new(slices.MinFunc(all, func(x, y event) int { return x.deadline.Compare(y.deadline) }))
 	}
-	if b.told != nil && (nearest == nil || nearest.deadline.After(b.told.deadline)) {
-		b.notify(Notice{Source: b.source, Detail: b.told.detail, Withdrawn: true})
-		b.told = nil
+	if t.told != nil && (nearest == nil || nearest.deadline.After(t.told.deadline)) {
+		t.notify(Notice{Source: t.source, Detail: t.told.detail, Withdrawn: true})
+		t.told = nil
 	}
-	if nearest != nil && (b.told == nil || nearest.deadline.Before(b.told.deadline)) {
-		b.notify(Notice{Source: b.source, Deadline: nearest.deadline, Detail: nearest.detail})
+	if nearest != nil && (t.told == nil || nearest.deadline.Before(t.told.deadline)) {
+		t.notify(Notice{Source: t.source, Deadline: nearest.deadline, Detail: nearest.detail})
 	}
-	b.told = nearest
+	t.told = nearest
 }
