@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"muster/internal/blob"
 	"muster/internal/console"
 	"muster/internal/history"
@@ -42,55 +44,70 @@ func self() record.Owner {
 	return record.Owner{Host: host, Pid: os.Getpid(), Birth: proctree.Birth(os.Getpid())}
 }
 
+// claimer finds a job its run directory.
+type claimer struct {
+	logdir   blob.Store
+	runID    int    // The run to continue; 0 for a new one.
+	lead     string // The lead's task.
+	keepSeed bool   // A continued search takes its seed from the record.
+	log      logrus.FieldLogger
+}
+
+// past is what a continued run did before. It is zero for a new run.
+type past struct {
+	succeeded bool
+	trials    []history.Entry
+}
+
 // claim gives run its number by creating its record, or takes up the run that
-// was asked for. It returns the run's directory and a search's earlier trials.
-func (j *Job) claim(ctx context.Context, run *record.Run) (dir string, earlier []history.Entry, err error) {
+// was asked for. It returns the run's directory.
+func (c claimer) claim(ctx context.Context, run *record.Run) (dir string, earlier past, err error) {
 	parent := path.Join(run.AppID, run.Kind)
-	if run.ID = j.o.RunID; run.ID == 0 {
-		run.ID, err = history.Highest(ctx, j.store, parent, record.RunPrefix)
+	if run.ID = c.runID; run.ID == 0 {
+		run.ID, err = history.Highest(ctx, c.logdir, parent, record.RunPrefix)
 		run.ID++
 	}
 	writing, cancel := outlasting(ctx)
 	defer cancel()
 	for ; err == nil; run.ID++ {
 		dir = path.Join(parent, record.RunPrefix+strconv.Itoa(run.ID))
-		switch err = j.store.Create(writing, path.Join(dir, record.RunFile), record.Encode(run)); {
+		switch err = c.logdir.Create(writing, path.Join(dir, record.RunFile), record.Encode(run)); {
 		case err == nil:
-			if j.o.RunID != 0 {
-				j.o.Log.Infof("there is no run %d in %s to continue, so it starts anew", run.ID, j.store.URI(parent))
+			if c.runID != 0 {
+				c.log.Infof("there is no run %d in %s to continue, so it starts anew", run.ID, c.logdir.URI(parent))
 			}
-			return dir, nil, nil
-		case errors.Is(err, fs.ErrExist) && j.o.RunID != 0:
-			earlier, err = j.takeUp(ctx, blob.Sub(j.store, dir), run)
+			return dir, earlier, nil
+		case errors.Is(err, fs.ErrExist) && c.runID != 0:
+			earlier, err = c.takeUp(ctx, blob.Sub(c.logdir, dir), run)
 			return dir, earlier, err
 		case errors.Is(err, fs.ErrExist):
-			_, err = j.store.Stat(ctx, dir) // Another job took the number, unless something else is in the way.
+			_, err = c.logdir.Stat(ctx, dir) // Another job took the number, unless something else is in the way.
 		}
 	}
-	return "", nil, fmt.Errorf("cannot create a run in %s: %w.\nChoose a --logdir that you may write to; `muster doctor` tests one", j.store.URI(""), err)
+	return "", earlier, fmt.Errorf("cannot create a run in %s: %w.\nChoose a --logdir that you may write to; `muster doctor` tests one", c.logdir.URI(""), err)
 }
 
 // takeUp continues an earlier run: run inherits its history and replaces its record.
-func (j *Job) takeUp(ctx context.Context, s blob.Store, run *record.Run) (trials []history.Entry, err error) {
-	old, err := j.awaitOwner(ctx, s)
+func (c claimer) takeUp(ctx context.Context, s blob.Store, run *record.Run) (earlier past, err error) {
+	old, err := c.awaitOwner(ctx, s)
 	if err != nil {
-		return nil, err
+		return earlier, err
 	}
 	if (run.Search == nil) != (old.Search == nil) {
-		return nil, fmt.Errorf("only one of run %d and this job is a search.\nGive the flags that the run had, or leave out --run-id", run.ID)
+		return earlier, fmt.Errorf("only one of run %d and this job is a search.\nGive the flags that the run had, or leave out --run-id", run.ID)
 	}
 	if run.Search != nil {
-		if err := j.reconcile(run.Search, old.Search); err != nil {
-			return nil, err
+		if err := c.reconcile(run.Search, old.Search); err != nil {
+			return earlier, err
 		}
-		if trials, err = history.Trials(ctx, s, run.Search.Direction); err != nil {
-			return nil, fmt.Errorf("cannot read the trials of run %d: %w", run.ID, err)
+		if earlier.trials, err = history.Trials(ctx, s, run.Search.Direction); err != nil {
+			return earlier, fmt.Errorf("cannot read the trials of run %d: %w", run.ID, err)
 		}
 	} else {
 		// The record may be behind the directories if its writer was killed.
-		begun, err := history.Highest(ctx, s, record.TaskDir(j.o.Config.Shape.Task(0).String()), record.AttemptPrefix)
+		begun, err := history.Highest(ctx, s, record.TaskDir(c.lead), record.AttemptPrefix)
 		if err != nil {
-			return nil, fmt.Errorf("cannot read the attempts of run %d: %w", run.ID, err)
+			return earlier, fmt.Errorf("cannot read the attempts of run %d: %w", run.ID, err)
 		}
 		old.Attempts, run.Metric = max(old.Attempts, begun), old.Metric
 	}
@@ -105,15 +122,16 @@ func (j *Job) takeUp(ctx context.Context, s blob.Store, run *record.Run) (trials
 		s.Remove(writing, record.RequestFile), s.Remove(writing, record.BoardFile),
 		s.Put(writing, record.RunFile, bytes.NewReader(record.Encode(run))))
 	if err != nil {
-		return nil, fmt.Errorf("cannot continue run %d: %w", run.ID, err)
+		return earlier, fmt.Errorf("cannot continue run %d: %w", run.ID, err)
 	}
-	j.o.Log.Infof("continuing run %d", run.ID)
-	return trials, nil
+	c.log.Infof("continuing run %d", run.ID)
+	earlier.succeeded = old.Status == record.Succeeded
+	return earlier, nil
 }
 
 // reconcile checks a search against the one that it continues.
-func (j *Job) reconcile(now, then *record.Search) error {
-	if j.o.KeepSeed {
+func (c claimer) reconcile(now, then *record.Search) error {
+	if c.keepSeed {
 		now.Seed = then.Seed
 	}
 	if now.Direction != then.Direction {
@@ -121,7 +139,7 @@ func (j *Job) reconcile(now, then *record.Search) error {
 	}
 	if !slices.Equal(now.Params, then.Params) || now.Seed != then.Seed ||
 		now.Population != then.Population || now.Mutation != then.Mutation || now.Crossover != then.Crossover {
-		j.o.Log.Warnf("this search had other settings, so it may take another course; its earlier trials still count.\n"+
+		c.log.Warnf("this search had other settings, so it may take another course; its earlier trials still count.\n"+
 			"It had the parameters %s, seed %d, population %d, mutation %g and crossover %g",
 			console.Quote(then.Params...), then.Seed, then.Population, then.Mutation, then.Crossover)
 	}
@@ -129,7 +147,7 @@ func (j *Job) reconcile(now, then *record.Search) error {
 }
 
 // awaitOwner returns a run's record once nobody is writing to it.
-func (j *Job) awaitOwner(ctx context.Context, s blob.Store) (*record.Run, error) {
+func (c claimer) awaitOwner(ctx context.Context, s blob.Store) (*record.Run, error) {
 	var first *record.Run
 	for since := time.Now(); ; {
 		old, err := history.Load(ctx, s, ".")
@@ -145,7 +163,7 @@ func (j *Job) awaitOwner(ctx context.Context, s blob.Store) (*record.Run, error)
 		}
 		if first == nil {
 			first = old
-			j.o.Log.Infof("run %d was left open on %s; waiting up to %s to see that it has ended", old.ID, old.Owner.Host, console.Duration(ownerSilence))
+			c.log.Infof("run %d was left open on %s; waiting up to %s to see that it has ended", old.ID, old.Owner.Host, console.Duration(ownerSilence))
 		}
 		select {
 		case <-ctx.Done():

@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"muster/internal/blob"
+	"muster/internal/event"
 	"muster/internal/proctree"
 	"muster/internal/record"
 	"muster/internal/search"
@@ -48,13 +50,18 @@ type Options struct {
 
 // Job is a job that has started.
 type Job struct {
-	o       Options
-	store   blob.Store // The log directory.
-	run     blob.Store
-	spool   *spool.Spool
-	journal *journal
-	server  *reservation.Server
-	local   *localTasks // nil unless Launch was called.
+	logdir, run blob.Store
+	spool       *spool.Spool
+	recorder    *recorder
+	printer     *eventPrinter
+	server      *reservation.Server
+	local       *localTasks // nil unless Launch was called.
+
+	config   reservation.Config
+	listener net.Listener // nil if the only executor is in this process.
+	secret   string
+	resume   func(appID string, runID int) string
+	log      *logrus.Logger
 
 	background sync.WaitGroup
 	over       context.Context
@@ -67,46 +74,43 @@ type Job struct {
 
 // Start claims a run and starts its server. Wait must follow, unless it fails.
 func Start(ctx context.Context, o Options) (_ *Job, err error) {
-	j := &Job{o: o}
-	if j.store, err = store.Open(ctx, o.Logdir); err != nil {
+	j := &Job{config: o.Config, listener: o.Listener, secret: o.Secret, resume: o.Resume, log: o.Log}
+	if j.logdir, err = store.Open(ctx, o.Logdir); err != nil {
 		return nil, fmt.Errorf("cannot use --logdir: %w", err)
 	}
 	defer func() {
 		if err != nil {
-			_ = j.store.Close()
+			_ = j.logdir.Close()
 		}
 	}()
-	run, err := newRecord(o)
+	run, err := newRecord(o.AppID, o.Name, o.Config, o.Search)
 	if err != nil {
 		return nil, err
 	}
-	dir, earlier, err := j.claim(ctx, run)
+	c := claimer{logdir: j.logdir, runID: o.RunID, lead: o.Config.Shape.Task(0).String(), keepSeed: o.KeepSeed, log: o.Log}
+	dir, earlier, err := c.claim(ctx, run)
 	if err != nil {
 		return nil, err
 	}
-	j.run = blob.Sub(j.store, dir)
+	j.run = blob.Sub(j.logdir, dir)
+	j.config.RunDir, j.config.Instance, j.config.Attempts = j.Dir(), run.Instance, run.Attempts
 	j.over, j.finish = context.WithCancel(context.Background())
 	j.hurried, j.hurry = context.WithCancel(context.Background())
 	j.stopping, j.markStop = context.WithCancel(context.Background())
 
-	config := o.Config
-	config.RunDir, config.Instance, config.Attempts = j.run.URI(""), run.Instance, run.Attempts
-	parents := o.SpoolParents
-	if local, ok := j.run.LocalPath(""); ok {
-		parents = append(parents[:len(parents):len(parents)], local) // It may be the only writable mount.
-	} else if config.Shape.PS > 0 {
-		o.Log.Warn("each parameter server writes its checkpoint shard to the path that the chief names, which is local to the chief here.\n" +
-			`Save with tf.train.CheckpointOptions(experimental_io_device="/job:chief"), or to a file system that every host mounts.`)
-	}
-	j.spool = spool.New(j.run, spool.Options{Parents: parents, Interval: config.SyncInterval, Patience: config.UploadTimeout, Log: o.Log})
-	j.journal = newJournal(o, run, j.spool)
-	o.Log.Infof("run directory: %s", config.RunDir)
+	j.openSpool(o.SpoolParents)
+	state := event.NewRunState(run, o.Config.Shape.Size(), earlier.succeeded)
+	j.recorder = newRecorder(state, j.spool, j.spool.Log(record.EventsFile), newPublisher(o.RecordURL, o.Log))
+	j.printer = &eventPrinter{log: o.Log, output: o.Output, nearby: o.Nearby, lone: o.Listener == nil}
+	o.Log.Infof("run directory: %s", j.Dir())
 	if o.Search != nil {
-		config.Trials = newTrials(j.journal, earlier)
+		config := *o.Search
+		config.Seed = run.Search.Seed
+		j.config.Trials = newTrials(config, o.DropBeaten, earlier.trials, j.recorder, o.Log)
 	}
 
-	j.server = reservation.NewServer(config, j.observe)
-	j.background.Go(func() { j.journal.keep(j.over) })
+	j.server = reservation.Start(j.config, j.observe)
+	j.background.Go(func() { j.recorder.refresh(j.over) })
 	j.background.Go(j.watchRequests)
 	if o.Listener != nil {
 		if err := j.server.Serve(o.Listener, o.Secret); err != nil {
@@ -116,13 +120,23 @@ func Start(ctx context.Context, o Options) (_ *Job, err error) {
 	return j, nil
 }
 
-func newRecord(o Options) (*record.Run, error) {
+func (j *Job) openSpool(parents []string) {
+	if local, ok := j.run.LocalPath(""); ok {
+		parents = append(slices.Clip(parents), local) // It may be the only writable mount.
+	} else if j.config.Shape.PS > 0 {
+		j.log.Warn("each parameter server writes its checkpoint shard to the path that the chief names, which is local to the chief here.\n" +
+			`Save with tf.train.CheckpointOptions(experimental_io_device="/job:chief"), or to a file system that every host mounts.`)
+	}
+	j.spool = spool.New(j.run, spool.Options{Parents: parents, Interval: j.config.SyncInterval, Patience: j.config.UploadTimeout, Log: j.log})
+}
+
+func newRecord(appID, name string, job reservation.Config, c *search.Config) (*record.Run, error) {
 	now := time.Now().UTC()
 	run := &record.Run{
-		Format: record.Format, Instance: rand.Text(), AppID: o.AppID, Name: o.Name, Status: record.Running,
+		Format: record.Format, Instance: rand.Text(), AppID: appID, Name: name, Status: record.Running,
 		Params: []byte("{}"), Span: record.Span{Started: now}, Updated: now, Owner: self(), Tasks: []record.Task{},
 	}
-	switch c := o.Search; {
+	switch {
 	case c != nil:
 		s, err := search.New(*c)
 		if err != nil {
@@ -133,22 +147,23 @@ func newRecord(o Options) (*record.Run, error) {
 			Method: c.Method, Params: c.Params, Direction: cmp.Or(c.Direction, "max"), Samples: c.Samples,
 			Generations: c.Generations, Population: c.Population, Mutation: c.Mutation, Crossover: c.Crossover, Seed: c.Seed,
 		}
-	case o.Config.Shape.PS > 0:
+	case job.Shape.PS > 0:
 		run.Kind = "parameter_server"
 	default:
 		run.Kind = map[reservation.Mode]string{
 			reservation.Alone: "launcher", reservation.Mirrored: "mirrored",
 			reservation.Gang: "collective_all_reduce", reservation.Open: "begin",
-		}[o.Config.Mode]
+		}[job.Mode]
 	}
 	return run, nil
 }
 
-func (j *Job) observe(e reservation.Event) {
-	j.journal.observe(e)
-	if e.Kind == reservation.Lost && j.o.Config.OneHost {
+func (j *Job) observe(e event.Event) {
+	j.printer.observe(e)
+	j.recorder.observe(e)
+	if _, lost := e.Detail.(event.Lost); lost && j.config.OneHost {
 		// If it is only frozen, nobody else would ever end it or take its place.
-		proctree.Tree{}.KillSupervisor(e.Pid)
+		proctree.Tree{}.KillSupervisor(e.Member.Pid)
 	}
 }
 
@@ -160,7 +175,7 @@ func (j *Job) Dir() string { return j.run.URI("") }
 func (j *Job) Storage() (blob.Store, *spool.Spool) { return j.run, j.spool }
 
 // Record is the run's record as it stands.
-func (j *Job) Record() *record.Run { return j.journal.snapshot() }
+func (j *Job) Record() *record.Run { return j.recorder.snapshot() }
 
 // Dialer reaches the job's server from inside this process.
 func (j *Job) Dialer() *reservation.Dialer { return j.server.Dialer() }
@@ -171,7 +186,7 @@ func (j *Job) Handle(r proctree.Request) {
 		j.local.signal(r.Signal)
 		return
 	}
-	grace := j.o.Config.Grace
+	grace := j.config.Grace
 	if r.Hurry {
 		grace = r.Within
 		j.Hurry(grace)
@@ -185,7 +200,7 @@ func (j *Job) Handle(r proctree.Request) {
 func (j *Job) Hurry(grace time.Duration) {
 	time.AfterFunc(grace+proctree.OrphanGrace, func() {
 		j.hurry()
-		if !j.o.Config.OneHost { // Its own executors are left to finish their uploads.
+		if !j.config.OneHost { // Its own executors are left to finish their uploads.
 			j.server.DropMembers()
 		}
 	})
@@ -198,27 +213,32 @@ func (j *Job) Abandon(code int, err error) {
 		j.fail(err)
 		return
 	}
-	j.server.Halt(reservation.StoppedBy("its executor was told to go", cmp.Or(code, record.OwnError)), j.o.Config.Grace)
+	j.server.Halt(reservation.StoppedBy("its executor was told to go", cmp.Or(code, record.OwnError)), j.config.Grace)
 }
 
 func (j *Job) fail(err error) {
 	cause := &record.Cause{Host: self().Host, Reason: record.ReasonExit, Message: err.Error()}
-	j.server.Halt(reservation.Verdict{Code: record.OwnError, Cause: cause}, j.o.Config.Grace)
+	j.server.Halt(reservation.Verdict{Code: record.OwnError, Cause: cause}, j.config.Grace)
 }
 
 // Wait sees the job to its end and returns its exit code. An error, which says
 // what could not be stored, comes with a code that is not 0.
 func (j *Job) Wait() (int, error) {
-	defer j.store.Close()
+	defer j.logdir.Close()
 	<-j.server.Ended()
 	j.local.wait(j.stopping)
 	j.server.Close(j.hurried)
 	j.finish()
 	j.background.Wait()
 
-	run := j.journal.close(j.hurried)
+	j.printer.close()
+	run := j.recorder.close(j.hurried)
 	err := j.spool.Close(context.Background())
-	j.sayVerdict(run)
+	if verdict := verdictText(run, j.listener == nil, j.resume); run.Cause != nil {
+		j.log.Error(verdict)
+	} else {
+		j.log.Info(verdict)
+	}
 	if err != nil {
 		return cmp.Or(*run.ExitCode, record.OwnError), err
 	}

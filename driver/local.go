@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"muster/devices"
 	"muster/internal/console"
 	"muster/internal/environ"
@@ -33,7 +35,9 @@ type Local struct {
 }
 
 type localTasks struct {
-	Local
+	local          Local
+	shape          reservation.Shape
+	log            logrus.FieldLogger
 	job            *Job
 	stdout, stderr *screen
 	tasks          sync.WaitGroup
@@ -48,23 +52,24 @@ type localTasks struct {
 // Launch runs one executor for each place, and a new one for each that goes
 // while the job does not. It must be called before Handle and Wait.
 func (j *Job) Launch(l Local) {
-	t := &localTasks{Local: l, job: j, stdout: &screen{out: l.Stdout}, stderr: &screen{out: l.Stderr}, running: map[int]*proctree.Process{}}
+	t := &localTasks{local: l, shape: j.config.Shape, log: j.log, job: j,
+		stdout: &screen{out: l.Stdout}, stderr: &screen{out: l.Stderr}, running: map[int]*proctree.Process{}}
 	if console.SameFile(l.Stdout, l.Stderr) {
 		t.stderr = t.stdout
 	}
 	j.local = t
-	t.left.Store(int64(j.o.Config.Shape.Size()))
+	t.left.Store(int64(j.config.Shape.Size()))
 	for place, env := range t.environments() {
-		t.tasks.Go(func() { t.keep(place, env) })
+		t.tasks.Go(func() { t.keepRunning(place, env) })
 	}
 }
 
 // environments gives each task that computes its own share of the GPUs.
 func (t *localTasks) environments() [][]string {
-	shape, base := t.job.o.Config.Shape, environ.Set(t.Env, "MUSTER_SECRET="+t.job.o.Secret)
-	gpus, err := devices.List(context.Background(), proctree.StartHelper, t.Env)
+	shape, base := t.shape, environ.Set(t.local.Env, "MUSTER_SECRET="+t.job.secret)
+	gpus, err := devices.List(context.Background(), proctree.StartHelper, t.local.Env)
 	if err != nil {
-		t.job.o.Log.Warnf("every task will see all GPUs, since they could not be listed: %v", err)
+		t.log.Warnf("every task will see all GPUs, since they could not be listed: %v", err)
 	}
 	var shares []string
 	if len(gpus) > 0 {
@@ -84,39 +89,31 @@ func (t *localTasks) environments() [][]string {
 	return envs
 }
 
-func (t *localTasks) keep(place int, env []string) {
-	task := t.job.o.Config.Shape.Task(place)
+func (t *localTasks) keepRunning(place int, env []string) {
+	task := t.shape.Task(place)
 	for {
-		before, _ := t.job.journal.standing(place)
+		before, _ := t.job.recorder.assignments(place)
 		exit, err := t.execute(place, env)
-		after, open := t.job.journal.standing(place)
+		after, open := t.job.recorder.assignments(place)
 		switch {
 		case !open:
 			return
 		case err != nil:
 			t.job.fail(fmt.Errorf("cannot start %s: %w", task, err))
 			return
-		case after == before && t.job.o.Search != nil && t.left.Add(-1) > 0:
+		case after == before && t.job.config.Mode == reservation.Search && t.left.Add(-1) > 0:
 			return // A search goes on with fewer.
 		case after == before:
 			// Another would fare no better, and nobody else is going to join.
 			t.job.server.Halt(reservation.Verdict{Code: cmp.Or(exit.Code, record.OwnError), Cause: &record.Cause{
 				Task: task.String(), Host: self().Host, Reason: record.ReasonMissing,
 				Message: fmt.Sprintf("the executor of %s %s before it had work; its messages are above", task, exit),
-			}}, t.job.o.Config.Grace)
+			}}, t.job.config.Grace)
 			return
-		case t.job.o.Config.MaxRestarts == 0 && t.job.o.Search == nil:
+		case t.job.config.MaxRestarts == 0 && t.job.config.Mode != reservation.Search:
 			return
 		}
 	}
-}
-
-// standing gives the number of assignments that a place has had, and whether
-// the job's outcome is still open.
-func (j *journal) standing(place int) (assignments int, open bool) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.assigned[place], j.run.Status == record.Running
 }
 
 func (t *localTasks) execute(place int, env []string) (proctree.Exit, error) {
@@ -142,10 +139,10 @@ func (t *localTasks) execute(place int, env []string) (proctree.Exit, error) {
 // start closes lifeline, and its own copies of the executor's other streams.
 func (t *localTasks) start(place int, env []string, lifeline *os.File) (_ *proctree.Process, err error) {
 	defer lifeline.Close()
-	address := t.job.o.Listener.Addr().String()
+	address := t.job.listener.Addr().String()
 	spec := proctree.Spec{Path: proctree.Self, Env: env, Stdin: lifeline, Argv: append([]string{
-		t.Program, "run", "--join", address, "--index", strconv.Itoa(place), "--standby", "--lifeline",
-	}, t.Args...)}
+		t.local.Program, "run", "--join", address, "--index", strconv.Itoa(place), "--standby", "--lifeline",
+	}, t.local.Args...)}
 	if spec.Stdout, err = t.pipeTo(t.stdout, place); err != nil {
 		return nil, err
 	}
@@ -171,7 +168,7 @@ func (t *localTasks) pipeTo(s *screen, place int) (*os.File, error) {
 	go func() {
 		defer close(copied)
 		defer r.Close()
-		p := &prefixer{screen: s, task: t.job.o.Config.Shape.Task(place).String(), json: t.JSON}
+		p := &prefixer{screen: s, task: t.shape.Task(place).String(), json: t.local.JSON}
 		defer p.Close()
 		_, _ = io.Copy(p, r) // Neither side can fail.
 	}()
@@ -205,7 +202,7 @@ func (t *localTasks) sweep(tree proctree.Tree) {
 	grace, cancel := context.WithTimeout(context.Background(), proctree.OrphanGrace)
 	defer cancel()
 	if _, err := tree.Stop(grace); err != nil {
-		t.job.o.Log.Warn(err)
+		t.log.Warn(err)
 	}
 }
 

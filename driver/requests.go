@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"muster/internal/blob"
+	"muster/internal/event"
 	"muster/internal/record"
 	"muster/reservation"
 )
@@ -17,7 +18,7 @@ const localRequestPoll = 500 * time.Millisecond
 // watchRequests acts on `muster stop` and `muster end`, which leave a file in
 // the run: that needs no route to the server and no secret.
 func (j *Job) watchRequests() {
-	interval := j.o.Config.SyncInterval
+	interval := j.config.SyncInterval
 	if _, local := j.run.LocalPath(""); local {
 		interval = localRequestPoll
 	}
@@ -35,21 +36,15 @@ func (j *Job) watchRequests() {
 			continue // Usually there is none; if the store is down, the spool says so.
 		}
 		verdict := reservation.StoppedBy("muster stop", 128+int(syscall.SIGTERM))
-		if request.Finish && j.o.Config.Mode == reservation.Open {
+		if request.Finish && j.config.Mode == reservation.Open {
 			verdict = reservation.Verdict{}
-			j.journal.setMetric(request.Metric)
+			if request.Metric != nil {
+				j.recorder.add(nil, event.MetricGiven{Metric: *request.Metric})
+			}
 		}
 		j.markStop()
-		j.server.Halt(verdict, j.o.Config.Grace)
+		j.server.Halt(verdict, j.config.Grace)
 		j.spool.Delete(record.RequestFile)
 		return
-	}
-}
-
-func (j *journal) setMetric(value *float64) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if value != nil {
-		j.run.Metric = value
 	}
 }

@@ -1,16 +1,18 @@
 package driver
 
 import (
+	"cmp"
 	"fmt"
 	"path"
-	"time"
+
+	"github.com/sirupsen/logrus"
 
 	"muster/internal/console"
+	"muster/internal/event"
 	"muster/internal/history"
 	"muster/internal/metric"
 	"muster/internal/record"
 	"muster/internal/search"
-	"muster/reservation"
 )
 
 // earlyTrials is how many of a search's first trials must all fail for it to
@@ -18,44 +20,52 @@ import (
 // points fail long before any good one finishes.
 const earlyTrials = 5
 
-// trials feeds a search to the rules, and its results to the record.
+// trials feeds a search to the server, and its results to the recorder.
 type trials struct {
-	*journal
-	search   *search.Search
+	search     *search.Search
+	method     string
+	dropBeaten bool
+	recorder   *recorder
+	files      fileQueue
+	log        logrus.FieldLogger
+
 	attempts map[string]int    // Of trials that an earlier start of the run left unfinished.
 	dirs     map[string]string // By key, while their files may yet be dropped.
+	progress event.Progress
 
 	started     int
 	early       map[string]bool // The first to start, until they fail.
-	firstFailed *reservation.Verdict
+	firstFailed *event.Verdict
 	succeeded   int
-	scored      int
 }
 
-func newTrials(j *journal, earlier []history.Entry) *trials {
-	config := *j.o.Search
-	config.Seed = j.run.Search.Seed
-	s, _ := search.New(config) // newRecord has checked it.
-	t := &trials{journal: j, search: s, attempts: map[string]int{}, dirs: map[string]string{}, early: map[string]bool{}}
+// newTrials takes up a search after its earlier trials. config has been checked.
+func newTrials(config search.Config, dropBeaten bool, earlier []history.Entry, r *recorder, log logrus.FieldLogger) *trials {
+	s, _ := search.New(config)
+	t := &trials{
+		search: s, method: config.Method, dropBeaten: dropBeaten, recorder: r, files: r.files, log: log,
+		attempts: map[string]int{}, dirs: map[string]string{}, early: map[string]bool{},
+	}
 	for _, entry := range earlier {
 		switch run := entry.Run; {
 		case run == nil:
-			j.o.Log.Warnf("trial %s will run again: %v", entry.Dir, entry.Err)
+			log.Warnf("trial %s will run again: %v", entry.Dir, entry.Err)
 		case run.Status == record.Succeeded:
 			s.Remember(path.Base(entry.Dir), run.Metric)
-			t.score(entry.Dir, run)
+			r.add(nil, event.Remembered{Dir: entry.Dir, Record: run})
+			t.countSuccess(entry.Dir)
 		case run.Status == record.Failed && config.Method == "evolution" && earlier[0].Scored():
 			// A result now would change every generation that was bred since.
 			s.Remember(path.Base(entry.Dir), nil)
-			j.run.Search.Failed++
+			r.add(nil, event.Remembered{Dir: entry.Dir, Record: run})
 		default:
 			t.attempts[entry.Dir] = run.Attempts
 		}
 	}
-	t.progress()
-	j.o.Log.Infof("%s search: %d trials, seed %d", config.Method, j.run.Search.Total, config.Seed)
+	t.recordProgress()
+	log.Infof("%s search: %d trials, seed %d", config.Method, t.progress.Total, config.Seed)
 	if t.succeeded > 0 {
-		j.o.Log.Infof("trials that are done and will not run again: %d", t.succeeded)
+		log.Infof("trials that are done and will not run again: %d", t.succeeded)
 	}
 	return t
 }
@@ -67,126 +77,68 @@ func (t *trials) Next() (search.Trial, int, bool) {
 			t.early[trial.Dir] = true
 		}
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.progress()
+	t.recordProgress()
 	return trial, t.attempts[trial.Dir], ok
 }
 
 func (t *trials) Done() bool { return t.search.Done() }
 
-func (t *trials) progress() { t.run.Search.Done, t.run.Search.Total = t.search.Progress() }
-
-func (t *trials) Report(trial search.Trial, v reservation.Verdict, value *float64) *reservation.Verdict {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	s := t.trialSheet(trial, time.Now().UTC())
-	s.run.Metric, s.run.ExitCode = value, new(v.Code)
-	if v.Cause == nil && value == nil && t.run.Search.Method != "list" {
-		v = reservation.Verdict{Code: 1, Cause: &record.Cause{
-			Task: s.tasks[0].Task, Host: s.tasks[0].Host, Reason: record.ReasonExit,
-			Message: "the command exited with code 0 but gave no metric.\nHave it write one number to the file named by MUSTER_METRIC_FILE",
-		}}
+func (t *trials) recordProgress() {
+	if done, total := t.search.Progress(); done != t.progress.Done || total != t.progress.Total {
+		t.progress = event.Progress{Done: done, Total: total}
+		t.recorder.add(nil, t.progress)
 	}
-	t.endTrial(trial.Dir, v)
+}
 
-	result := "done"
-	if v.Cause != nil {
-		result = "failed: " + console.Line(v.Cause.Message)
-		t.run.Search.Failed++
-		delete(t.early, trial.Dir)
-		if t.firstFailed == nil {
-			t.firstFailed = &v
+func (t *trials) Report(trial search.Trial, v event.Verdict, value *float64) *event.Verdict {
+	if v.Cause == nil && value == nil && t.method != "list" {
+		lead := t.recorder.trialLead(trial.Dir)
+		v.Cause = &record.Cause{
+			Task: lead.Task, Host: lead.Host, Reason: record.ReasonExit,
+			Message: "the command exited with code 0 but gave no metric.\nHave it write one number to the file named by MUSTER_METRIC_FILE",
 		}
-	} else if t.score(trial.Dir, s.run); value != nil {
+	}
+	t.recorder.add(&trial, event.TrialEnded{Verdict: v, Metric: value})
+	update := t.search.Report(trial, value)
+	t.recordProgress()
+
+	run, result := t.recorder.snapshot(), "done"
+	if v.Cause != nil {
+		result, t.firstFailed = "failed: "+console.Line(v.Cause.Message), cmp.Or(t.firstFailed, &v)
+		delete(t.early, trial.Dir)
+	} else if t.countSuccess(trial.Dir); value != nil {
 		result = "metric " + metric.Format(*value)
 	}
-	update := t.search.Report(trial, value)
-	t.progress()
-	if t.run.Best != nil {
-		result += "; best so far " + metric.Format(t.run.Best.Metric)
+	if run.Best != nil {
+		result += "; best so far " + metric.Format(run.Best.Metric)
 	}
-	t.o.Log.Infof("trial %d of %d (%s): %s", t.run.Search.Done, t.run.Search.Total, history.Params(s.run.Params), result)
+	t.log.Infof("trial %d of %d (%s): %s", t.progress.Done, t.progress.Total, history.Params(trial.Point.JSON()), result)
 	t.apply(update)
 
 	if t.succeeded == 0 && (t.search.Done() || t.started >= earlyTrials && len(t.early) == 0) {
 		cause := *t.firstFailed.Cause
-		cause.Message = fmt.Sprintf("all %d trials so far have failed. The first: %s", t.run.Search.Failed, cause.Message)
-		return &reservation.Verdict{Code: t.firstFailed.Code, Cause: &cause}
+		cause.Message = fmt.Sprintf("all %d trials so far have failed. The first: %s", run.Search.Failed, cause.Message)
+		return &event.Verdict{Code: max(t.firstFailed.Code, 1), Cause: &cause}
 	}
 	return nil
+}
+
+func (t *trials) countSuccess(dir string) {
+	if t.succeeded++; t.dropBeaten {
+		t.dirs[path.Base(dir)] = dir
+	}
 }
 
 func (t *trials) apply(update search.Update) {
 	for _, g := range update.Generations {
 		if g.Best != nil {
-			t.o.Log.Infof("generation %d: best %s, average %s", g.Number, history.Metric(g.Best), history.Metric(g.Average))
+			t.log.Infof("generation %d: best %s, average %s", g.Number, history.Metric(g.Best), history.Metric(g.Average))
 		}
 	}
 	for _, key := range update.Beaten {
 		if dir, ok := t.dirs[key]; ok {
-			t.spool.Delete(path.Join(dir, record.FilesDir))
+			t.files.Delete(path.Join(dir, record.FilesDir))
 			delete(t.dirs, key)
 		}
-	}
-}
-
-// score counts a trial that succeeded into the best, worst and average.
-func (t *trials) score(dir string, trial *record.Run) {
-	t.succeeded++
-	if t.o.DropBeaten {
-		t.dirs[path.Base(dir)] = dir
-	}
-	if trial.Metric == nil {
-		return
-	}
-	t.scored++
-	run, this := t.run, &record.Scored{Params: trial.Params, Metric: *trial.Metric, Trial: dir}
-	// Ties go by name, so that the order of finishing decides nothing.
-	if b := run.Best; b == nil || t.search.Better(this.Metric, b.Metric) || this.Metric == b.Metric && dir < b.Trial {
-		run.Best, run.Metric, run.Params = this, trial.Metric, trial.Params
-	}
-	if w := run.Worst; w == nil || t.search.Better(w.Metric, this.Metric) || this.Metric == w.Metric && dir < w.Trial {
-		run.Worst = this
-	}
-	average := this.Metric
-	if n := float64(t.scored); run.Average != nil {
-		average = *run.Average + (this.Metric/n - *run.Average/n) // A sum could overflow.
-	}
-	run.Average = &average
-}
-
-func (j *journal) trialSheet(trial search.Trial, now time.Time) *sheet {
-	if j.trials[trial.Dir] == nil {
-		j.trials[trial.Dir] = &sheet{tasks: make([]record.Task, 1), run: &record.Run{
-			Format: record.Format, AppID: j.run.AppID, Kind: j.run.Kind, ID: j.run.ID, Trial: trial.Dir, Status: record.Running,
-			Params: trial.Point.JSON(), Span: record.Span{Started: now},
-		}}
-	}
-	return j.trials[trial.Dir]
-}
-
-func (j *journal) applyToTrial(e reservation.Event) {
-	s := j.trialSheet(*e.Trial, e.Time)
-	if s.apply(0, e); e.Kind == reservation.Assigned {
-		j.spool.Put(path.Join(e.Trial.Dir, record.RunFile), record.Encode(s.snapshot(e.Time)))
-	}
-}
-
-func (j *journal) endTrial(dir string, v reservation.Verdict) {
-	s, now := j.trials[dir], time.Now().UTC()
-	delete(j.trials, dir)
-	s.settle(v)
-	s.run.Finish(now)
-	if s.run.Metric != nil {
-		j.spool.Put(path.Join(dir, record.MetricFile), metricText(*s.run.Metric))
-	}
-	j.spool.Put(path.Join(dir, record.RunFile), record.Encode(s.snapshot(now)))
-}
-
-// abandonTrials closes the records of trials that the search's end cut short.
-func (j *journal) abandonTrials() {
-	for dir := range j.trials {
-		j.endTrial(dir, reservation.StoppedBy("the search ended", record.OwnError))
 	}
 }

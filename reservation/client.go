@@ -22,14 +22,14 @@ const (
 // replaces a connection that breaks without losing a message.
 type Client struct {
 	stream
-	id      string
-	dialer  *Dialer
-	beacon  net.Listener
-	orders  chan Order
-	broken  chan struct{}
-	over    context.Context // Its cause is why the session ended.
-	end     context.CancelCauseFunc
-	workers sync.WaitGroup
+	id           string
+	dialer       *Dialer
+	livenessPort net.Listener
+	orders       chan Order
+	broken       chan struct{}
+	over         context.Context // Its cause is why the session ended.
+	end          context.CancelCauseFunc
+	workers      sync.WaitGroup
 
 	reading sync.Mutex // Keeps the order across an old and a new connection.
 	cluster *Cluster
@@ -45,8 +45,8 @@ func newClient(d *Dialer, id string) *Client {
 func (c *Client) start(conn net.Conn, timeout time.Duration) {
 	c.use(conn)
 	if timeout > 0 {
-		c.workers.Go(func() { c.beat(timeout) })
-		c.workers.Go(c.mend)
+		c.workers.Go(func() { c.sendHeartbeats(timeout) })
+		c.workers.Go(c.reconnect)
 	}
 }
 
@@ -90,8 +90,8 @@ func (c *Client) linger() {
 // abandon ends the session in a way that the server can see, should it return.
 func (c *Client) abandon(why error) {
 	c.end(why)
-	if c.beacon != nil {
-		_ = c.beacon.Close() // First, so that the server does not wait for a return.
+	if c.livenessPort != nil {
+		_ = c.livenessPort.Close() // First, so that the server does not wait for a return.
 	}
 	c.reading.Lock()
 	defer c.reading.Unlock()
@@ -113,7 +113,7 @@ func (c *Client) use(conn net.Conn) {
 		case c.dialer.server != nil, errors.Is(err, errTooLarge), errors.Is(err, errGarbled):
 			c.abandon(fmt.Errorf("lost the server: %w", err))
 		default:
-			c.suspect()
+			c.markBroken()
 		}
 	})
 }
@@ -159,7 +159,7 @@ func (c *Client) deliver(f frame) error {
 	return nil
 }
 
-func (c *Client) beat(timeout time.Duration) {
+func (c *Client) sendHeartbeats(timeout time.Duration) {
 	ticker := time.NewTicker(timeout / beats)
 	defer ticker.Stop()
 	for {
@@ -173,21 +173,21 @@ func (c *Client) beat(timeout time.Duration) {
 			c.abandon(fmt.Errorf("lost the server at %s: no answer for %s", c.dialer.Address, console.Duration(timeout)))
 		case silence > 2:
 			// After a break, TCP's own backoff can outlast the timeout.
-			c.suspect()
+			c.markBroken()
 		}
 		c.heartbeat()
 	}
 }
 
-func (c *Client) suspect() {
+func (c *Client) markBroken() {
 	select {
 	case c.broken <- struct{}{}:
 	default:
 	}
 }
 
-// mend replaces the connection whenever it is suspect.
-func (c *Client) mend() {
+// reconnect replaces the connection whenever it seems broken.
+func (c *Client) reconnect() {
 	for {
 		select {
 		case <-c.over.Done():

@@ -27,14 +27,14 @@ type Dialer struct {
 	// Waiting, if set, is called with each failure to connect.
 	Waiting func(error)
 
-	door   door
-	server *Server
+	handshake handshake
+	server    *Server
 }
 
 // NewDialer prepares to reach the server at address. secret may be empty.
 func NewDialer(address, secret string) (*Dialer, error) {
-	d, err := newDoor(secret, false)
-	return &Dialer{Address: address, door: d}, err
+	d, err := newHandshake(secret, false)
+	return &Dialer{Address: address, handshake: d}, err
 }
 
 // Dialer reaches s from inside its own process, with no socket.
@@ -52,15 +52,15 @@ func (d *Dialer) Join(ctx context.Context, h Hello) (*Client, error) {
 			h.Address = own
 		}
 		g := greeting{Join: &h}
-		if d.server == nil && c.beacon == nil {
+		if d.server == nil && c.livenessPort == nil {
 			var err error
 			// Nothing needs to accept: the kernel's answer is the sign of life.
-			if c.beacon, err = net.Listen("tcp", net.JoinHostPort(own, "0")); err != nil {
+			if c.livenessPort, err = net.Listen("tcp", net.JoinHostPort(own, "0")); err != nil {
 				return g, fmt.Errorf("listen on %s: %w", own, err)
 			}
 		}
-		if c.beacon != nil {
-			g.Beacon = Endpoint{hostOf(c.beacon.Addr()), c.beacon.Addr().(*net.TCPAddr).Port}
+		if c.livenessPort != nil {
+			g.LivenessPort = Endpoint{hostOf(c.livenessPort.Addr()), c.livenessPort.Addr().(*net.TCPAddr).Port}
 		}
 		return g, nil
 	})
@@ -141,7 +141,7 @@ func (d *Dialer) try(ctx context.Context, timeout time.Duration, greet func(net.
 	}()
 
 	_ = raw.SetDeadline(time.Now().Add(2 * greetingTimeout)) // If it is closed, writing fails.
-	if conn, err = d.door.knock(raw); err != nil {
+	if conn, err = d.handshake.asClient(raw); err != nil {
 		return nil, w, err
 	}
 	g, err := greet(raw)

@@ -121,23 +121,6 @@ type Order struct {
 	cluster *Cluster
 }
 
-// Outcome is how an attempt went for one member.
-type Outcome struct {
-	record.Task
-	Tail string
-	Lag  time.Duration `json:",omitempty"` // How long the report of the exit was held back.
-	// Unstored says which logs or files did not reach the store.
-	Unstored string
-}
-
-// Code is the exit code that the outcome stands for.
-func (o *Outcome) Code() int {
-	if o.ExitCode == nil {
-		return record.OwnError
-	}
-	return *o.ExitCode
-}
-
 // Leave says that an executor was told to go, and will once its attempt is done.
 type Leave struct {
 	Why   string

@@ -1,51 +1,85 @@
 package reservation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
+	"muster/internal/event"
 	"muster/internal/record"
+	"muster/internal/search"
 )
 
-// rules decides a job's course. Inputs (join, report, gone, halt) and the time
-// go in through step; orders and events come out. It touches no socket and no
-// clock, and the same inputs give the same outputs.
+// rules decides a job's course. An input and the time go in through step; orders
+// and events come out. It touches no socket and no clock, and calls nothing
+// back, so the same inputs give the same outputs.
 //
-// The roster is in rules_roster.go, one attempt's life in rules_attempt.go, and
-// what forms attempts in rules_gang.go and rules_search.go.
+// Joining is in rules_join.go, the queue of work in
+// rules_schedule.go, and one attempt's life in rules_attempt.go.
 type rules struct {
-	Config
-	token string // Makes attempts' tokens differ from other jobs'.
-	plan  plan
-	roster
+	config Config
+	token  string // Makes attempts' tokens differ from other jobs'.
+	roster roster
 
-	now     time.Time
-	live    int        // Attempts that have not concluded.
-	timed   []*attempt // Those that have had a timer.
-	halted  *Verdict   // The job was told to stop.
-	verdict *Verdict   // The job has ended.
+	queue []*work
+	live  int        // Attempts that have not concluded.
+	timed []*attempt // Those that have had a timer.
+
+	unstored *Verdict // The first trial whose logs or files did not reach the store.
+	halted   *Verdict // The job was told to stop.
+	verdict  *Verdict // The job has ended.
 
 	// While the job cannot go on for lack of members.
 	waitingSince, remindAt time.Time
 
-	orders []delivery
-	// observe gets each event as it happens, so before any later call to Trials
-	// and before any order that follows from it is sent.
-	observe func(Event)
+	// Of the step that is being taken.
+	now time.Time
+	out output
 }
 
-// plan forms attempts and decides what follows them.
-type plan interface {
-	// schedule begins what can begin, and reports whether it lacks members.
-	schedule() (lacking bool)
-	// settles gives the job's verdict if a's cause has decided it.
-	settles(a *attempt) *Verdict
-	concluded(a *attempt)
-	// wake is when schedule has to run again, if nothing else happens.
-	wake() time.Time
-	// missed is the verdict when the members in complaint never came.
-	missed(complaint *record.Cause) Verdict
+// An input is one of the types below.
+type input any
+
+type (
+	// tick is only the passing of time.
+	tick struct{}
+	// arrival is an executor that asks to join.
+	arrival struct{ hello Hello }
+	// message is a report from a member.
+	message struct {
+		from   string
+		report Report
+	}
+	// loss is a member that has not been heard from since a time, and never will be.
+	loss struct {
+		id    string
+		since time.Time
+		why   string
+	}
+	// halt stops the whole job, with no restart. Another can only shorten the
+	// grace. With no cause the job ends as a success.
+	halt struct {
+		verdict Verdict
+		grace   time.Duration
+	}
+	// newTrial is more work, for so many executors. attempts is how many it has had.
+	newTrial struct {
+		trial          search.Trial
+		size, attempts int
+	}
+	// searchDone says that no more trials will come.
+	searchDone struct{}
+)
+
+// output is what follows from one step. The events come before the orders.
+type output struct {
+	events  []event.Event
+	orders  []delivery
+	refusal string    // Why an arrival may not join.
+	wake    time.Time // When a tick is due, if there is no other input; zero for never.
+	// Whether an executor is free for a newTrial, and whether no work is left.
+	wantsWork, idle bool
 }
 
 type delivery struct {
@@ -53,25 +87,32 @@ type delivery struct {
 	order *Order
 }
 
-func newRules(c Config, token string, observe func(Event)) *rules {
-	r := &rules{Config: c, token: token, observe: observe}
-	r.places, r.members = make([]*member, c.Shape.Size()), map[string]*member{}
-	if c.Mode == Search {
-		r.plan = &pool{rules: r}
-	} else {
-		r.plan = &gang{rules: r}
+func newRules(c Config, token string) *rules {
+	r := &rules{config: c, token: token, roster: roster{places: make([]*member, c.Shape.Size()), members: map[string]*member{}}}
+	if c.Mode != Search {
+		r.queue = []*work{{size: c.Shape.Size(), attempts: c.Attempts}}
 	}
 	return r
 }
 
-// step applies one input, which may be nil, at now.
-func (r *rules) step(now time.Time, input func()) []delivery {
-	r.now, r.orders = now, nil
-	if input != nil {
-		input()
+func (r *rules) step(now time.Time, in input) output {
+	r.now, r.out = now, output{}
+	switch in := in.(type) {
+	case arrival:
+		r.join(in.hello)
+	case message:
+		r.report(in.from, in.report)
+	case loss:
+		r.lose(in.id, in.since, in.why)
+	case halt:
+		r.halt(in.verdict, in.grace)
+	case newTrial:
+		r.queue = append(r.queue, &work{trial: &in.trial, size: in.size, attempts: in.attempts})
+	case searchDone:
+		r.end(*cmp.Or(r.halted, r.unstored, &Verdict{}))
 	}
-	if r.verdict == nil && r.halted == nil {
-		r.await(r.plan.schedule())
+	if r.isOpen() {
+		r.await(r.schedule())
 	}
 	r.timed = slices.DeleteFunc(r.timed, func(a *attempt) bool { return a.unfinished == 0 })
 	for _, a := range r.timed {
@@ -80,23 +121,25 @@ func (r *rules) step(now time.Time, input func()) []delivery {
 	if r.halted != nil && r.live == 0 {
 		r.end(*r.halted)
 	}
-	return r.orders
+	if r.isOpen() && len(r.queue) == 0 {
+		r.out.wantsWork, r.out.idle = r.roster.idle() > 0, r.live == 0
+	}
+	r.out.wake = r.deadline()
+	return r.out
 }
 
-// deadline is when step must next be called even with no input; zero for never.
-func (r *rules) deadline() time.Time {
-	if r.verdict != nil {
-		return time.Time{}
+// isOpen reports whether attempts may still begin.
+func (r *rules) isOpen() bool { return r.verdict == nil && r.halted == nil }
+
+func (r *rules) deadline() (next time.Time) {
+	if r.isOpen() && len(r.queue) > 0 {
+		next = r.queue[0].notBefore
 	}
-	var next time.Time
-	if r.halted == nil {
-		next = r.plan.wake()
-		if !r.waitingSince.IsZero() {
-			next = earliest(next, r.remindAt, r.waitingSince.Add(r.JoinTimeout))
-		}
+	if r.isOpen() && !r.waitingSince.IsZero() {
+		next = earliest(next, r.remindAt, r.waitingSince.Add(r.config.JoinTimeout))
 	}
 	for _, a := range r.timed {
-		next = earliest(next, a.dismissAt, a.preemptAt, a.stallAt)
+		next = earliest(next, earliest(a.timers[:]...))
 	}
 	return next
 }
@@ -115,17 +158,14 @@ func (r *rules) due(t time.Time) bool { return !t.IsZero() && !r.now.Before(t) }
 
 // report takes a message from a member. One that makes no sense now is dropped.
 func (r *rules) report(id string, report Report) {
-	m := r.members[id]
-	if m == nil {
-		return
-	}
-	switch {
+	switch m := r.roster.members[id]; {
+	case m == nil:
 	case report.Leave != nil:
 		r.leave(m, *report.Leave)
 	case report.Notice != nil:
 		r.notice(m, *report.Notice)
 	case report.Board != nil:
-		r.emit(m, Event{Kind: Board, Text: *report.Board})
+		r.emit(m, event.Board{URL: *report.Board})
 	case m.attempt == nil:
 	case report.Ready:
 		r.ready(m)
@@ -138,24 +178,20 @@ func (r *rules) report(id string, report Report) {
 	case report.Quiet != nil, report.Active:
 		r.progress(m, report.Quiet)
 	case len(report.Output) > 0:
-		r.emit(m, Event{Kind: Output, Text: string(report.Output)})
+		r.emit(m, event.Output{Data: report.Output})
 	}
 }
 
-// halt stops the whole job, with no restart. Calling it again can only shorten
-// the grace. With no cause the job ends as a success.
 func (r *rules) halt(v Verdict, grace time.Duration) {
 	if r.verdict != nil {
 		return
 	}
-	if r.halted == nil {
-		r.halted = &v
-	}
+	r.halted = cmp.Or(r.halted, &v)
 	seen := map[*attempt]bool{}
-	for _, m := range r.places {
+	for _, m := range r.roster.places {
 		if m != nil && m.attempt != nil && !seen[m.attempt] {
 			seen[m.attempt] = true
-			r.interrupt(m.attempt, *r.halted, grace)
+			r.interrupt(m.attempt, *r.halted, min(grace, r.config.Grace))
 		}
 	}
 }
@@ -166,14 +202,14 @@ func (r *rules) end(v Verdict) {
 		return
 	}
 	r.verdict = &v
-	r.emit(nil, Event{Kind: Ended, Verdict: &v})
+	r.emit(nil, event.Ended{Verdict: v})
 	end := r.endOrder()
-	for _, m := range slices.Concat(r.places, r.floating, r.standing) {
+	for _, m := range slices.Concat(r.roster.places, r.roster.unplaced, r.roster.standby) {
 		if m != nil {
 			r.send(m, end)
 		}
 	}
-	r.roster = roster{}
+	r.roster, r.timed = roster{}, nil
 }
 
 func (r *rules) endOrder() *Order {
@@ -185,23 +221,28 @@ func (r *rules) endOrder() *Order {
 }
 
 func (r *rules) send(m *member, order *Order) {
-	r.orders = append(r.orders, delivery{m.ID, order})
+	r.out.orders = append(r.out.orders, delivery{m.ID, order})
 }
 
-// emit records an event, about m unless that is nil.
-func (r *rules) emit(m *member, e Event) {
-	e.Time = r.now
+// emit adds an event about m, or with nil about the job.
+func (r *rules) emit(m *member, detail event.Detail) {
+	e := event.Event{Time: r.now, Detail: detail}
 	if m != nil {
-		e.Index, e.Task, e.Host, e.Pid = m.place, r.name(m), m.Host, m.Pid
-		if m.attempt != nil {
-			e.Attempt, e.Trial = m.attempt.number, m.attempt.trial
+		e.Member = event.Member{Place: m.place, Task: r.name(m), Host: m.Host, Pid: m.Pid}
+		if a := m.attempt; a != nil {
+			e.Attempt, e.Trial = a.number, a.work.trial
 		}
 	}
-	r.observe(e)
+	r.out.events = append(r.out.events, e)
 }
 
-// blame makes a cause out of something that m did: "worker:1 on host <did>".
-func (r *rules) blame(m *member, reason record.Reason, did string) *record.Cause {
+// announce adds an event about a whole attempt.
+func (r *rules) announce(a *attempt, detail event.Detail) {
+	r.out.events = append(r.out.events, event.Event{Time: r.now, Attempt: a.number, Trial: a.work.trial, Detail: detail})
+}
+
+// blame makes a verdict out of something that m did: "worker:1 on host <did>".
+func (r *rules) blame(m *member, code int, reason record.Reason, did string) *Verdict {
 	name := r.name(m)
-	return &record.Cause{Task: name, Host: m.Host, Reason: reason, Message: fmt.Sprintf("%s on %s %s", name, m.Host, did)}
+	return &Verdict{Code: code, Cause: &record.Cause{Task: name, Host: m.Host, Reason: reason, Message: fmt.Sprintf("%s on %s %s", name, m.Host, did)}}
 }

@@ -2,10 +2,11 @@ package reservation
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
+	"muster/internal/event"
 	"muster/internal/record"
-	"muster/internal/search"
 )
 
 const (
@@ -21,45 +22,74 @@ const (
 	terminated     = 143
 )
 
-// attempt is a set of members that start together and stop together: a whole
-// gang, or the one executor of a trial.
+// phase is where an attempt stands. It only moves forward: through preparing and
+// training, and then either to succeeding and dismissing, or to failing or halting.
+type phase int
+
+const (
+	preparing  phase = iota // Not every member is ready.
+	training                // The commands have been told to start.
+	succeeding              // Training is over. Later exits do not matter.
+	dismissing              // The commands that were still running have been told to stop.
+	failing                 // It has a cause, and its members are stopping.
+	halting                 // The same, and the cause is that the whole job was halted.
+)
+
+// timer names something that an attempt does at a set time.
+type timer int
+
+const (
+	dismissTimer timer = iota
+	preemptTimer
+	stallTimer
+	timerCount
+)
+
+// attempt is one try at a piece of work, by members that start and stop together.
 type attempt struct {
+	work    *work
 	number  int
-	trial   *search.Trial
 	members []*member // A member that is done no longer points back.
+	phase   phase
+	timers  [timerCount]time.Time // Zero if not set.
+	started time.Time
 
+	// Counts of members, so that no message needs a pass over them all.
 	unready    int
-	training   int // Members with a rank whose command has not ended.
-	running    int // Members of the cluster whose command has not ended.
-	unstored   int // Members of the cluster that are not done.
-	unfinished int // All members that are not done.
-	quiet      int // Of those training.
+	trainers   int // With a rank, whose command has not ended.
+	running    int // Of the cluster, whose command has not ended.
+	storing    int // Of the cluster, and not done.
+	unfinished int // Not done.
+	quiet      int // Of the trainers.
 
-	started   time.Time
-	succeeded bool     // Training is over; later exits do not matter.
-	failure   *Verdict // The first cause.
-	failedAt  time.Time
-	culprit   *member
-	stop      *Stop // What members were last told.
-	finale    Role  // The last role that was given its finale.
-	metric    *float64
-	// unstoredBy is the first member whose logs or files did not reach the store.
-	unstoredBy *Verdict
+	// The first cause, while failing or halting. Events share it, so it is replaced and never changed.
+	failure  *Verdict
+	failedAt time.Time
+	culprit  *member
 
-	dismissed, interrupted, warned, hasTimer bool
+	metric   *float64 // The lead's.
+	unstored *Verdict // The first member whose logs or files did not reach the store.
 
-	dismissAt, preemptAt, stallAt time.Time
-	doomedAt                      time.Time     // The deadline that members have been told of.
-	margin                        time.Duration // For the last upload before a preemption.
+	// What members and the user have been told.
+	stop           *Stop
+	toldDone       Role // The last role that heard that training is done.
+	noticeDeadline time.Time
+	stallWarned    bool
+
+	uploadMargin time.Duration // For the last upload before a preemption.
 }
 
-// progress is how far a member has come in its attempt.
-type progress struct {
-	ready, exited bool
-	silentSince   time.Time // Zero unless it is quiet.
-}
+// memberPhase is how far a member has come in its attempt.
+type memberPhase int
 
-func (a *attempt) decided() bool { return a.succeeded || a.failure != nil }
+const (
+	memberPreparing memberPhase = iota
+	memberReady
+	memberExited
+)
+
+func (a *attempt) decided() bool   { return a.phase > training }
+func (a *attempt) succeeded() bool { return a.phase == succeeding || a.phase == dismissing }
 
 // precedes reports whether something that befell a member at the given time came
 // before a's cause, and that cause could be a mere effect of it.
@@ -75,39 +105,49 @@ func (a *attempt) preempted() bool {
 	return a.failure != nil && a.failure.Cause.Reason == record.ReasonPreempted
 }
 
-func (r *rules) role(m *member) Role { return r.Shape.Task(m.place).Role }
+func withTail(v *Verdict, tail string) *Verdict {
+	cause := *v.Cause
+	cause.Tail = tail
+	return &Verdict{Code: v.Code, Cause: &cause}
+}
 
-// begin assigns an attempt to members, which are in order of place.
-func (r *rules) begin(a *attempt, members []*member, cluster *Cluster) {
+func (r *rules) role(m *member) Role { return r.config.Shape.Task(m.place).Role }
+
+// begin assigns an attempt at w to members, which are in order of place.
+func (r *rules) begin(w *work, members []*member) {
 	r.live++
-	a.members, a.unready, a.unfinished = members, len(members), len(members)
-	type station struct{ host, address, gpus string }
-	stationOf := func(m *member) station { return station{m.Host, r.endpoint(m).Host, m.GPUs} }
-	sizes, ranks := map[station]int{}, map[station]int{}
+	r.roster.busy += len(members)
+	w.attempts++
+	a := &attempt{work: w, number: w.attempts, members: members, unready: len(members), unfinished: len(members)}
+	// Local ranks count the members that share a host and its GPUs.
+	type node struct{ host, address, gpus string }
+	nodeOf := func(m *member) node { return node{m.Host, r.roster.endpoint(m).Host, m.GPUs} }
+	sizes, ranks := map[node]int{}, map[node]int{}
+	var endpoints []Endpoint
 	for _, m := range members {
 		if r.role(m).Trains() {
-			a.training++
-			sizes[stationOf(m)]++
+			a.trainers++
+			sizes[nodeOf(m)]++
 		}
 		if r.role(m).InCluster() {
-			a.running++
-			a.unstored++
+			endpoints = append(endpoints, r.roster.endpoint(m))
 		}
 	}
-	shared := &Order{cluster: cluster}
+	a.running, a.storing = len(endpoints), len(endpoints)
+	cluster := &Order{cluster: packCluster(r.config.Shape, endpoints)}
 	for _, m := range members {
-		m.attempt, m.last, m.progress = a, a, progress{}
-		if cluster != nil {
-			r.send(m, shared)
+		m.attempt, m.last, m.phase, m.silentSince = a, a, memberPreparing, time.Time{}
+		if r.config.Mode == Gang {
+			r.send(m, cluster)
 		}
-		at := stationOf(m)
+		at := nodeOf(m)
 		r.send(m, &Order{Assign: &Assignment{
-			Settings: r.Settings, Attempt: a.number, Index: m.place, Task: r.Shape.Task(m.place),
+			Settings: r.config.Settings, Attempt: a.number, Index: m.place, Task: r.config.Shape.Task(m.place),
 			Address: at.address, LocalRank: ranks[at], LocalSize: sizes[at],
-			Trial: a.trial, Token: fmt.Sprintf("%s.%d", r.token, a.number),
+			Trial: w.trial, Token: fmt.Sprintf("%s.%d", r.token, a.number),
 		}})
 		ranks[at]++
-		r.emit(m, Event{Kind: Assigned, Text: r.endpoint(m).String()})
+		r.emit(m, event.Assigned{Endpoint: r.roster.endpoint(m).String()})
 	}
 	r.spreadNotice(a)
 }
@@ -121,206 +161,192 @@ func (r *rules) tell(a *attempt, order *Order) {
 	}
 }
 
-func (r *rules) announce(a *attempt, e Event) {
-	e.Attempt, e.Trial = a.number, a.trial
-	r.emit(nil, e)
-}
-
 func (r *rules) ready(m *member) {
 	a := m.attempt
-	if m.ready {
+	if m.phase != memberPreparing {
 		return
 	}
-	m.ready = true
-	if a.unready--; a.unready == 0 && !a.decided() {
-		a.started = r.now
+	m.phase = memberReady
+	if a.unready--; a.unready == 0 && a.phase == preparing {
+		a.phase, a.started = training, r.now
 		r.tell(a, &Order{Start: true})
-		r.announce(a, Event{Kind: Started})
+		r.announce(a, event.Started{})
 	}
 }
 
 func (r *rules) exited(m *member, o *Outcome) {
 	a, role := m.attempt, r.role(m)
-	if m.exited {
+	if m.phase == memberExited {
 		return
 	}
-	r.progress(m, nil)
-	m.exited = true
-	r.emit(m, Event{Kind: Exited, Outcome: o})
+	r.emit(m, event.Exited{Outcome: o})
 	switch {
 	case o.Lag > 0 && o.Status == record.Failed && a.precedes(r.now.Add(-o.Lag)):
-		a.failure, a.failedAt, a.culprit = &Verdict{o.Code(), r.blame(m, o.Reason, o.Message)}, r.now.Add(-o.Lag), m
+		a.failure, a.failedAt, a.culprit = r.blame(m, o.Code(), o.Reason, o.Message), r.now.Add(-o.Lag), m
 	case a.decided(), role == TensorBoard:
 	case o.Status != record.Succeeded:
-		r.failed(m, o)
-	case role.Trains():
-		a.succeeded = a.training == 1 || role == Chief && r.Shape.PS > 0
+		r.commandFailed(m, o)
+	case role.Trains() && a.trainers == 1, role == Chief && r.config.Shape.PS > 0:
+		a.phase = succeeding
 	}
 	if a.culprit == m {
-		a.failure.Cause.Tail = o.Tail
+		a.failure = withTail(a.failure, o.Tail)
 		// A lone command's code is its job's, even a 0 after a signal. A gang
 		// that was cut short never exits 0.
 		if o.Code() != 0 || r.alone(m) && m.leaving {
 			a.failure.Code = o.Code()
 		}
 	}
-	r.retire(m)
+	r.countExit(m)
 }
 
-// retire takes a member whose command has ended out of the counts.
-func (r *rules) retire(m *member) {
+// countExit takes a member whose command has ended out of the counts.
+func (r *rules) countExit(m *member) {
 	a := m.attempt
+	r.progress(m, nil)
+	r.ready(m)
+	m.phase = memberExited
 	if r.role(m).InCluster() {
 		a.running--
 	}
 	if r.role(m).Trains() {
-		a.training--
+		a.trainers--
 	}
-	r.ready(m)
-	r.watchStall(a)
-	if !a.succeeded || a.running == 0 || a.stop != nil || a.dismissed {
-		return
-	}
-	if a.training == 0 {
-		r.setTimer(a, &a.dismissAt, r.now)
-	} else if a.dismissAt.IsZero() {
-		r.setTimer(a, &a.dismissAt, r.now.Add(stragglerWait))
+	switch r.watchStall(a); {
+	case a.phase != succeeding || a.running == 0:
+	case a.trainers == 0:
+		r.setTimer(a, dismissTimer, r.now)
+	case a.timers[dismissTimer].IsZero():
+		r.setTimer(a, dismissTimer, r.now.Add(stragglerWait))
 	}
 }
 
-// failed takes the first command that ended badly as the attempt's cause.
-func (r *rules) failed(m *member, o *Outcome) {
-	a, code := m.attempt, max(o.Code(), 1)
-	cause, grace := r.blame(m, o.Reason, o.Message), min(r.Grace, crashGrace)
-	cause.Tail = o.Tail
+// commandFailed takes the first command that ended badly as the attempt's cause.
+func (r *rules) commandFailed(m *member, o *Outcome) {
+	a, code, grace := m.attempt, max(o.Code(), 1), crashGrace
+	culprit, v := m, withTail(r.blame(m, code, o.Reason, o.Message), o.Tail)
 	if code == savedAndExited || code == terminated {
-		grace = r.Grace
-		if doomed := r.doomed(a); doomed != nil {
-			m, cause = doomed, r.preemption(doomed)
+		grace = r.config.Grace
+		if noticed := r.firstToGo(a); noticed != nil {
+			culprit, v = noticed, r.preemption(noticed, code)
 		}
 	}
-	r.fail(a, m, Verdict{code, cause}, grace)
-}
-
-// fail gives an undecided attempt its cause, and stops its members.
-func (r *rules) fail(a *attempt, culprit *member, v Verdict, grace time.Duration) {
-	cause := *v.Cause // Its tail is filled in later, and a halt's cause is shared.
-	a.failure, a.failedAt, a.culprit = &Verdict{v.Code, &cause}, r.now, culprit
-	r.announce(a, Event{Kind: Stopping, Cause: &cause, Verdict: r.plan.settles(a)})
+	r.fail(a, failing, culprit, v)
 	// A lone command that has ended needs no stop, which would only cut short
 	// a slow reader of its output.
-	if len(a.members) > 1 || !a.members[0].exited {
-		r.stop(a, a.failure.stop(grace))
+	if len(a.members) > 1 {
+		r.stop(a, grace)
 	}
 }
 
-func (v *Verdict) stop(grace time.Duration) Stop {
-	return Stop{Reason: v.Cause.Reason, Why: v.Cause.Message, Grace: grace, Code: v.Code}
+// fail gives an undecided attempt its cause.
+func (r *rules) fail(a *attempt, to phase, culprit *member, v *Verdict) {
+	a.phase, a.failure, a.failedAt, a.culprit = to, v, r.now, culprit
+	r.announce(a, event.Stopping{Cause: v.Cause, Verdict: r.jobVerdict(a)})
 }
 
-func (r *rules) alone(m *member) bool { return m.Hosts && len(r.places) == 1 }
+// failAndStop also stops its members.
+func (r *rules) failAndStop(a *attempt, culprit *member, v *Verdict, grace time.Duration) {
+	r.fail(a, failing, culprit, v)
+	r.stop(a, grace)
+}
 
-// stop tells members to stop, or to stop sooner than they were told.
-func (r *rules) stop(a *attempt, s Stop) {
-	if a.stop != nil && a.stop.Grace <= s.Grace {
-		return
+func (r *rules) alone(m *member) bool { return m.Hosts && len(r.roster.places) == 1 }
+
+// stop tells the members of a decided attempt to stop, or to stop sooner than
+// they were told. They never get more than the job's grace.
+func (r *rules) stop(a *attempt, grace time.Duration) {
+	s := &Stop{Why: "the job has finished", Grace: min(grace, r.config.Grace)}
+	if v := a.failure; v != nil {
+		s.Reason, s.Why, s.Code = v.Cause.Reason, v.Cause.Message, v.Code
 	}
-	a.stop = &s
-	r.tell(a, &Order{Stop: &s})
+	if a.stop == nil || s.Grace < a.stop.Grace {
+		a.stop = s
+		r.tell(a, &Order{Stop: s})
+	}
 }
 
 // interrupt stops an attempt because the whole job has been halted.
 func (r *rules) interrupt(a *attempt, v Verdict, grace time.Duration) {
 	switch {
 	case a.failure != nil:
-		r.stop(a, a.failure.stop(grace))
-	case a.succeeded || v.Cause == nil:
-		a.succeeded = true
-		r.stop(a, Stop{Why: "the job has finished", Grace: grace})
+	case a.succeeded() || v.Cause == nil:
+		a.phase = dismissing
+	case r.alone(a.members[0]):
+		r.fail(a, halting, a.members[0], &v)
 	default:
-		var culprit *member
-		if r.alone(a.members[0]) {
-			culprit = a.members[0]
-		}
-		a.interrupted = true
-		r.fail(a, culprit, v, grace)
+		r.fail(a, halting, nil, &v)
 	}
+	r.stop(a, grace)
 }
 
 func (r *rules) done(m *member, o *Outcome) {
 	r.exited(m, o)
 	a := m.attempt
-	r.emit(m, Event{Kind: Finished, Outcome: o})
+	r.emit(m, event.Finished{Outcome: o})
 	if a.culprit == m {
-		a.failure.Cause.Tail = o.Tail // Only now has all its output been read.
+		a.failure = withTail(a.failure, o.Tail) // Only now has all its output been read.
 	}
 	if m == a.members[0] {
 		a.metric = o.Metric
 	}
-	if o.Unstored != "" && a.failure == nil && a.unstoredBy == nil && r.role(m) != TensorBoard {
-		a.unstoredBy = &Verdict{record.OwnError, r.blame(m, record.ReasonStore, o.Unstored)}
+	if o.Unstored != "" && a.failure == nil && a.unstored == nil && r.role(m) != TensorBoard {
+		a.unstored = r.blame(m, record.OwnError, record.ReasonStore, o.Unstored)
 	}
 	r.finish(m)
-	r.dismissIfGoing(m, a.preempted())
+	r.releaseIfGoing(m, a.preempted())
 }
 
 // finish takes m out of its attempt, which may conclude it.
 func (r *rules) finish(m *member) {
 	a := m.attempt
 	if r.role(m).InCluster() {
-		a.unstored--
+		a.storing--
 	}
 	a.unfinished--
+	r.roster.busy--
 	m.attempt = nil
 	if a.unfinished == 0 {
-		r.live--
-		r.plan.concluded(a)
+		r.conclude(a)
 		return
 	}
 	if m.notice != nil && a.failure == nil {
 		r.spreadNotice(a) // The others no longer need its machine.
 	}
-	if !a.succeeded || a.unstored > 0 {
+	if !a.succeeded() || a.storing > 0 {
 		return
 	}
 	// First the evaluator, then TensorBoard, which shows the last evaluation.
-	for _, next := range a.members {
-		if next.attempt == a {
-			if role := r.role(next); role != a.finale {
-				a.finale = role
-				r.send(next, &Order{Finale: true})
-			}
-			return
-		}
+	next := a.members[slices.IndexFunc(a.members, func(other *member) bool { return other.attempt == a })]
+	if role := r.role(next); role != a.toldDone {
+		a.toldDone = role
+		r.send(next, &Order{Finale: true})
 	}
 }
 
-func (r *rules) setTimer(a *attempt, timer *time.Time, at time.Time) {
-	if !a.hasTimer {
-		a.hasTimer = true
+func (r *rules) setTimer(a *attempt, t timer, at time.Time) {
+	if a.timers[t] = at; !slices.Contains(r.timed, a) {
 		r.timed = append(r.timed, a)
 	}
-	*timer = at
 }
 
 // expire acts on an attempt's timers.
 func (r *rules) expire(a *attempt) {
-	if r.due(a.dismissAt) {
-		a.dismissAt = time.Time{}
-		order := &Order{Stop: &Stop{Why: "training has finished", Grace: min(r.Grace, crashGrace)}}
-		for _, m := range a.members {
-			if m.attempt == a && !m.exited && r.role(m).InCluster() {
-				r.send(m, order)
-			}
+	for t, act := range [timerCount]func(*attempt){dismissTimer: r.dismiss, preemptTimer: r.preempt, stallTimer: r.stalled} {
+		if r.due(a.timers[t]) {
+			a.timers[t] = time.Time{}
+			act(a)
 		}
-		a.dismissed = true
 	}
-	if r.due(a.preemptAt) {
-		a.preemptAt = time.Time{}
-		r.preempt(a)
-	}
-	if r.due(a.stallAt) {
-		a.stallAt = time.Time{}
-		r.stalled(a)
+}
+
+// dismiss stops the members of the cluster that would not end by themselves.
+func (r *rules) dismiss(a *attempt) {
+	a.phase = dismissing
+	order := &Order{Stop: &Stop{Why: "training has finished", Grace: min(r.config.Grace, crashGrace)}}
+	for _, m := range a.members {
+		if m.attempt == a && m.phase != memberExited && r.role(m).InCluster() {
+			r.send(m, order)
+		}
 	}
 }

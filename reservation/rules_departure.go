@@ -4,94 +4,89 @@ import (
 	"fmt"
 	"time"
 
-	"muster/internal/console"
+	"muster/internal/event"
 	"muster/internal/record"
 )
 
-// uploadMargin is the least time that is kept for the last upload before a
+// minUploadMargin is the least time that is kept for the last upload before a
 // machine is taken away.
-const uploadMargin = 5 * time.Second
+const minUploadMargin = 5 * time.Second
 
 // leave handles an executor that was signalled, or whose lifeline closed.
 func (r *rules) leave(m *member, l Leave) {
 	if !m.leaving && m.admitted {
-		r.departed++
+		r.roster.leaving++
 	}
 	m.leaving = true
 	a, code := m.attempt, max(l.Code, 1)
 	switch {
 	case m.Hosts:
-		r.halt(Verdict{code, r.blame(m, record.ReasonStopped, "was stopped: "+l.Why)}, min(r.Grace, l.Grace))
+		r.halt(*r.blame(m, code, record.ReasonStopped, "was stopped: "+l.Why), l.Grace)
 	case a == nil:
-		r.emit(m, Event{Kind: Left, Text: l.Why})
+		r.emit(m, event.Left{Why: l.Why})
 		r.release(m, End{Code: code})
-	case !a.decided() && !m.exited && r.role(m) != TensorBoard:
-		r.fail(a, m, Verdict{code, r.blame(m, record.ReasonPreempted, "was preempted: "+l.Why)}, r.Grace)
+	case !a.decided() && m.phase != memberExited && r.role(m) != TensorBoard:
+		r.failAndStop(a, m, r.blame(m, code, record.ReasonPreempted, "was preempted: "+l.Why), r.config.Grace)
 	}
 }
 
-// dismissIfGoing releases a member that has no attempt and cannot take another:
+// releaseIfGoing releases a member that has no attempt and cannot take another:
 // it was told to go, or its machine's time is up. preempted says that its last
 // attempt ended for a notice, as the next one would.
-func (r *rules) dismissIfGoing(m *member, preempted bool) {
+func (r *rules) releaseIfGoing(m *member, preempted bool) {
 	switch {
-	case r.members[m.ID] != m, m.Hosts && m.leaving:
+	case r.roster.members[m.ID] != m, m.Hosts && m.leaving:
 	case m.leaving:
 		r.release(m, End{Code: terminated})
-	case m.notice == nil, !preempted && !r.due(m.notice.Deadline.Add(-r.Grace-uploadMargin)):
+	case m.notice == nil, !preempted && !r.due(m.notice.Deadline.Add(-r.config.Grace-minUploadMargin)):
 	case r.takesServer(m):
-		r.halt(Verdict{terminated, r.preemption(m)}, r.Grace)
+		r.halt(*r.preemption(m, terminated), r.config.Grace)
 	default:
-		r.emit(m, Event{Kind: Left, Text: "its machine is being preempted"})
-		r.release(m, End{Code: terminated, Message: r.preemption(m).Message})
+		r.emit(m, event.Left{Why: "its machine is being preempted"})
+		r.release(m, End{Code: terminated, Message: r.preemption(m, terminated).Cause.Message})
 	}
 }
 
 // takesServer reports whether m's machine is going, with the server on it.
-func (r *rules) takesServer(m *member) bool { return m.notice != nil && (m.Hosts || r.OneHost) }
+func (r *rules) takesServer(m *member) bool { return m.notice != nil && (m.Hosts || r.config.OneHost) }
 
-// gone handles a member that has not been heard from since the given time, and
-// never will be.
-func (r *rules) gone(id string, since time.Time, why string) {
-	m := r.members[id]
+// lose takes a lost member out of the job.
+func (r *rules) lose(id string, since time.Time, why string) {
+	m := r.roster.members[id]
 	if m == nil {
 		return
 	}
-	a := m.attempt
 	if m.admitted {
-		r.emit(m, Event{Kind: Lost, Text: why})
+		r.emit(m, event.Lost{Why: why})
 	}
-	if a != nil {
-		r.mourn(m, since, why)
-		if !m.exited {
-			r.progress(m, nil)
-			m.exited = true
-			r.retire(m)
-		}
+	if m.attempt != nil {
+		r.handleLoss(m, since, why)
 	}
-	r.remove(m)
-	if a != nil {
+	if r.remove(m); m.attempt != nil {
 		r.finish(m)
 	}
 }
 
-// mourn decides what a member's loss means for its attempt.
-func (r *rules) mourn(m *member, since time.Time, why string) {
-	a, role := m.attempt, r.role(m)
-	v := Verdict{record.OwnError, r.blame(m, record.ReasonLost, "was lost: "+why)}
+// handleLoss decides what a member's loss means for its attempt.
+func (r *rules) handleLoss(m *member, since time.Time, why string) {
+	a, role, exited := m.attempt, r.role(m), m.phase == memberExited
+	v := r.blame(m, record.OwnError, record.ReasonLost, "was lost: "+why)
 	if m.notice != nil {
-		v = Verdict{terminated, r.preemption(m)}
+		v = r.preemption(m, terminated)
 	}
 	switch {
 	case role == TensorBoard:
 	case !a.decided():
-		r.fail(a, m, v, min(r.Grace, crashGrace))
-	case a.failure == nil && role.Trains() && m.exited && a.unstoredBy == nil:
+		r.failAndStop(a, m, v, crashGrace)
+	case a.failure == nil && role.Trains() && exited && a.unstored == nil:
 		// Its command succeeded, but what it wrote may not have been stored.
-		a.unstoredBy = &v
-	case !m.exited && a.precedes(since):
+		a.unstored = v
+	case !exited && a.precedes(since):
 		// It fell silent before a peer crashed, so that crash was only an effect.
-		a.failure, a.failedAt, a.culprit = &v, since, m
+		a.failure, a.failedAt, a.culprit = v, since, m
+	}
+	if !exited {
+		r.countExit(m)
 	}
 }
 
@@ -101,38 +96,37 @@ func (r *rules) notice(m *member, n Notice) {
 		return
 	}
 	if m.notice = nil; n.Withdrawn {
-		r.emit(m, Event{Kind: Withdrawn, Text: "the preemption notice from " + n.Source + " was withdrawn"})
+		r.emit(m, event.Withdrawn{Source: n.Source})
 	} else {
 		n.Task, n.Deadline = r.name(m), r.now.Add(n.Left)
 		m.notice = &n
-		r.emit(m, Event{Kind: Noticed, Text: fmt.Sprintf("preemption notice from %s (%s): the machine goes in %s",
-			n.Source, n.Detail, console.Duration(max(n.Left, 0).Round(time.Second)))})
+		r.emit(m, event.Noticed{Source: n.Source, Detail: n.Detail, Left: n.Left})
 	}
 	if a := m.last; a != nil && a.unfinished > 0 {
 		r.spreadNotice(a)
 	}
 	if m.attempt == nil {
-		r.dismissIfGoing(m, false)
+		r.releaseIfGoing(m, false)
 	}
 }
 
 // spreadNotice tells a's members of the nearest deadline, or that there is none.
 // They hear only of a real change, since a whole fleet may get notices at once.
 func (r *rules) spreadNotice(a *attempt) {
-	standing := Notice{Withdrawn: true}
-	if doomed := r.doomed(a); doomed != nil {
-		standing = *doomed.notice
-		standing.Left = standing.Deadline.Sub(r.now)
+	nearest := Notice{Withdrawn: true}
+	if m := r.firstToGo(a); m != nil {
+		nearest = *m.notice
+		nearest.Left = nearest.Deadline.Sub(r.now)
 	}
-	if standing.Deadline.Sub(a.doomedAt).Abs() > time.Second {
-		a.doomedAt = standing.Deadline
-		r.tell(a, &Order{Notice: &standing})
+	if nearest.Deadline.Sub(a.noticeDeadline).Abs() > time.Second {
+		a.noticeDeadline = nearest.Deadline
+		r.tell(a, &Order{Notice: &nearest})
 		r.allowForUpload(a, 0)
 	}
 }
 
-// doomed is the first to go of the members whose machines a still needs.
-func (r *rules) doomed(a *attempt) (first *member) {
+// firstToGo is the member with the nearest notice, of those whose machines a still needs.
+func (r *rules) firstToGo(a *attempt) (first *member) {
 	for _, m := range a.members {
 		needed := m.notice != nil && (m.attempt == a && r.role(m) != TensorBoard || r.takesServer(m))
 		if needed && (first == nil || m.notice.Deadline.Before(first.notice.Deadline)) {
@@ -142,25 +136,25 @@ func (r *rules) doomed(a *attempt) (first *member) {
 	return first
 }
 
-// allowForUpload sets when a doomed attempt stops: as late as leaves the grace,
-// and twice the slowest upload seen.
+// allowForUpload sets when an attempt with a notice stops: as late as leaves the
+// grace, and twice the slowest upload seen.
 func (r *rules) allowForUpload(a *attempt, upload time.Duration) {
-	a.margin, a.preemptAt = max(a.margin, uploadMargin, 2*upload), time.Time{}
-	if !a.doomedAt.IsZero() && a.stop == nil {
-		r.setTimer(a, &a.preemptAt, a.doomedAt.Add(-r.Grace-a.margin))
+	a.uploadMargin, a.timers[preemptTimer] = max(a.uploadMargin, minUploadMargin, 2*upload), time.Time{}
+	if !a.noticeDeadline.IsZero() && a.stop == nil {
+		r.setTimer(a, preemptTimer, a.noticeDeadline.Add(-r.config.Grace-a.uploadMargin))
 	}
 }
 
 func (r *rules) preempt(a *attempt) {
-	switch m := r.doomed(a); {
+	switch m := r.firstToGo(a); {
 	case m == nil, a.failure != nil:
-	case a.succeeded:
-		r.interrupt(a, Verdict{}, r.Grace)
+	case a.succeeded():
+		r.interrupt(a, Verdict{}, r.config.Grace)
 	default:
-		r.fail(a, m, Verdict{terminated, r.preemption(m)}, r.Grace)
+		r.failAndStop(a, m, r.preemption(m, terminated), r.config.Grace)
 	}
 }
 
-func (r *rules) preemption(m *member) *record.Cause {
-	return r.blame(m, record.ReasonPreempted, fmt.Sprintf("was preempted: notice from %s (%s)", m.notice.Source, m.notice.Detail))
+func (r *rules) preemption(m *member, code int) *Verdict {
+	return r.blame(m, code, record.ReasonPreempted, fmt.Sprintf("was preempted: notice from %s (%s)", m.notice.Source, m.notice.Detail))
 }

@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"muster/internal/console"
+	"muster/internal/event"
 	"muster/internal/record"
 )
 
 // progress notes that m has gone quiet, or with nil that it no longer is.
 func (r *rules) progress(m *member, q *Quiet) {
 	a := m.attempt
-	if m.exited || !r.role(m).Trains() {
+	if m.phase == memberExited || !r.role(m).Trains() {
 		return
 	}
 	if !m.silentSince.IsZero() {
@@ -25,13 +26,13 @@ func (r *rules) progress(m *member, q *Quiet) {
 }
 
 // watchStall starts a short timer when every training task is quiet. A task that
-// has just come back to life needs that long to say so.
+// has just made progress needs that long to say so.
 func (r *rules) watchStall(a *attempt) {
 	switch {
-	case a.decided() || a.training == 0 || a.quiet < a.training:
-		a.stallAt = time.Time{}
-	case a.stallAt.IsZero() && !a.warned:
-		r.setTimer(a, &a.stallAt, r.now.Add(2*r.QuietPoll()))
+	case a.decided() || a.trainers == 0 || a.quiet < a.trainers:
+		a.timers[stallTimer] = time.Time{}
+	case a.timers[stallTimer].IsZero() && !a.stallWarned:
+		r.setTimer(a, stallTimer, r.now.Add(2*r.config.QuietPoll()))
 	}
 }
 
@@ -41,17 +42,17 @@ func (r *rules) stalled(a *attempt) {
 	}
 	var first *member
 	for _, m := range a.members {
-		if m.attempt == a && !m.exited && r.role(m).Trains() && (first == nil || m.silentSince.Before(first.silentSince)) {
+		if m.attempt == a && m.phase != memberExited && r.role(m).Trains() && (first == nil || m.silentSince.Before(first.silentSince)) {
 			first = m
 		}
 	}
-	lull := "no task has written output or changed a file for " + console.Duration(r.Quiet)
-	if !r.StopStalled {
-		a.warned = true
-		r.announce(a, Event{Kind: Silent, Text: lull + ".\nTo stop a job that hangs, and see where, set --stall-timeout."})
+	silence := "no task has written output or changed a file for " + console.Duration(r.config.Quiet)
+	if !r.config.StopStalled {
+		a.stallWarned = true
+		r.announce(a, event.Silent{Text: silence + ".\nTo stop a job that hangs, and see where, set --stall-timeout."})
 		return
 	}
 	did := fmt.Sprintf("went quiet first, %s ago, and %s.\nThe stacks of Python tasks are in their output.log",
-		console.Duration(r.now.Sub(first.silentSince)), lull)
-	r.fail(a, first, Verdict{record.OwnError, r.blame(first, record.ReasonStalled, did)}, min(r.Grace, crashGrace))
+		console.Duration(r.now.Sub(first.silentSince)), silence)
+	r.failAndStop(a, first, r.blame(first, record.OwnError, record.ReasonStalled, did), crashGrace)
 }

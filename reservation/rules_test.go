@@ -7,16 +7,22 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
+	"muster/internal/event"
 	"muster/internal/record"
+	"muster/internal/search"
 )
 
 // table plays inputs to the rules and shows each step's orders as a line.
 type table struct {
-	*rules
-	t      *testing.T
-	clock  time.Time
-	orders []delivery
-	events []Event
+	rules   *rules
+	t       *testing.T
+	clock   time.Time
+	orders  []delivery // Of the last step.
+	events  []event.Event
+	verdict *Verdict
+	last    output
 }
 
 func newTable(t *testing.T, shape Shape, adjust func(*Config)) *table {
@@ -24,14 +30,17 @@ func newTable(t *testing.T, shape Shape, adjust func(*Config)) *table {
 	if adjust != nil {
 		adjust(&c)
 	}
-	tb := &table{t: t, clock: time.Unix(1e9, 0)}
-	tb.rules = newRules(c, "token", func(e Event) { tb.events = append(tb.events, e) })
-	tb.do(nil)
-	return tb
+	return (&table{rules: newRules(c, "token"), t: t, clock: time.Unix(1e9, 0)}).do(tick{})
 }
 
-func (tb *table) do(input func()) *table {
-	tb.orders = tb.step(tb.clock, input)
+func (tb *table) do(in input) *table {
+	out := tb.rules.step(tb.clock, in)
+	tb.orders, tb.events, tb.last = out.orders, append(tb.events, out.events...), out
+	for _, e := range out.events {
+		if ended, ok := e.Detail.(event.Ended); ok {
+			tb.verdict = &ended.Verdict
+		}
+	}
 	return tb
 }
 
@@ -44,14 +53,13 @@ func (tb *table) arriveAs(h Hello) *table {
 	if h.Address == "" {
 		h.Address = "10.0.0.1"
 	}
-	return tb.do(func() {
-		if refusal := tb.join(h); refusal != "" {
-			tb.t.Fatalf("%s was refused: %s", h.ID, refusal)
-		}
-	})
+	if refusal := tb.do(arrival{h}).last.refusal; refusal != "" {
+		tb.t.Fatalf("%s was refused: %s", h.ID, refusal)
+	}
+	return tb
 }
 
-func (tb *table) say(id string, r Report) *table { return tb.do(func() { tb.report(id, r) }) }
+func (tb *table) say(id string, r Report) *table { return tb.do(message{id, r}) }
 
 func outcome(code int) *Outcome {
 	o := &Outcome{Task: record.Task{Status: record.Succeeded, ExitCode: &code, Message: fmt.Sprint("exited with code ", code)}}
@@ -79,9 +87,9 @@ func (tb *table) start(ids ...string) *table {
 func (tb *table) after(d time.Duration) *table {
 	var orders []delivery
 	until := tb.clock.Add(d)
-	for at := tb.deadline(); !at.IsZero() && !at.After(until); at = tb.deadline() {
+	for at := tb.last.wake; !at.IsZero() && !at.After(until); at = tb.last.wake {
 		tb.clock = at
-		orders = append(orders, tb.do(nil).orders...)
+		orders = append(orders, tb.do(tick{}).orders...)
 	}
 	tb.clock, tb.orders = until, orders
 	return tb
@@ -155,7 +163,7 @@ func TestLocalRankCountsEqualHostsAndGPUs(t *testing.T) {
 	tb := newTable(t, Shape{Workers: 4}, nil)
 	for i, h := range []Hello{{Host: "x", GPUs: "A"}, {Host: "y", GPUs: "A"}, {Host: "x", GPUs: "B"}, {Host: "x", GPUs: "A"}} {
 		h.ID, h.Index, h.Address = fmt.Sprint(i), i, "10.0.0.1"
-		tb.do(func() { tb.join(h) })
+		tb.do(arrival{h})
 	}
 	var got []string
 	for _, d := range tb.orders {
@@ -206,14 +214,14 @@ func TestSilentMemberIsBlamedForTheCrashThatItCaused(t *testing.T) {
 		tb := newTable(t, Shape{Workers: 2}, nil).start("a", "b")
 		crash := tb.clock
 		tb.exit("a", 1).expect("a stops(exit) 5s; b stops(exit) 5s")
-		tb.clean("a", 1).after(9 * time.Second).do(func() { tb.gone("b", crash.Add(c.lastHeard), "silence") })
+		tb.clean("a", 1).after(9 * time.Second).do(loss{"b", crash.Add(c.lastHeard), "silence"})
 		tb.expectCause(c.task, c.reason, "")
 	}
 }
 
 func TestLostTensorBoardChangesNothing(t *testing.T) {
 	tb := newTable(t, Shape{Workers: 1, Boards: 1}, restarts(1)).start("a", "t")
-	tb.do(func() { tb.gone("t", tb.clock, "silence") }).expect("")
+	tb.do(loss{"t", tb.clock, "silence"}).expect("")
 	tb.exit("a", 1).clean("a", 1).expect("a is worker:0 #2")
 	tb.clean("a", 0).expect("a ends 0")
 }
@@ -274,9 +282,88 @@ func TestStallNeedsEveryTaskAndNamesTheFirst(t *testing.T) {
 func TestHaltOverridesARestartButNotAFinalCause(t *testing.T) {
 	for n, want := range []record.Reason{record.ReasonExit, record.ReasonStopped} {
 		tb := newTable(t, Shape{Workers: 2}, restarts(n)).start("a", "b")
-		tb.exit("a", 3).do(func() { tb.halt(StoppedBy("test", 143), time.Second) }).expect("a stops(exit) 1s; b stops(exit) 1s")
+		tb.exit("a", 3).do(halt{StoppedBy("test", 143), time.Second}).expect("a stops(exit) 1s; b stops(exit) 1s")
 		if tb.clean("a", 3).clean("b", 143); tb.verdict.Cause.Reason != want {
 			t.Errorf("with %d restarts the cause is %+v", n, tb.verdict.Cause)
 		}
+	}
+}
+
+func newSearchTable(t *testing.T, executors, maxRestarts int) *table {
+	tb := newTable(t, Shape{Workers: executors}, func(c *Config) { c.Mode, c.MaxRestarts = Search, maxRestarts })
+	for i := range executors {
+		tb.arrive(string(rune('a'+i)), i)
+	}
+	return tb
+}
+
+func trial(dir string, size int) newTrial { return newTrial{trial: search.Trial{Dir: dir}, size: size} }
+
+// expectEvents checks the events of the last step.
+func (tb *table) expectEvents(want ...event.Detail) {
+	tb.t.Helper()
+	var got []event.Detail
+	for _, e := range tb.last.events {
+		got = append(got, e.Detail)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		tb.t.Fatal(diff)
+	}
+}
+
+func TestSearchAsksForWorkWhileAnExecutorIsFree(t *testing.T) {
+	tb := newSearchTable(t, 2, 0)
+	scored := outcome(0)
+	scored.Metric = new(0.5)
+	for i, step := range []struct {
+		in              input
+		orders          string
+		wantsWork, idle bool
+	}{
+		{tick{}, "", true, true},
+		{trial("x", 1), "a is worker:0 #1", true, false},
+		{newTrial{search.Trial{Dir: "y"}, 1, 4}, "b is worker:1 #5", false, false},
+		{message{"a", Report{Done: scored}}, "", true, false},
+		{message{"b", Report{Done: scored}}, "", true, true},
+		{searchDone{}, "a ends 0; b ends 0", false, false},
+	} {
+		if tb.do(step.in).expect(step.orders); tb.last.wantsWork != step.wantsWork || tb.last.idle != step.idle {
+			t.Fatalf("step %d: wantsWork is %v, and idle %v", i, tb.last.wantsWork, tb.last.idle)
+		}
+		if _, done := step.in.(message); done {
+			tb.expectEvents(event.Exited{Outcome: scored}, event.Finished{Outcome: scored}, event.TrialEnded{Metric: scored.Metric})
+		}
+	}
+}
+
+func TestTrialIsChargedForItsFailuresAndNotForItsExecutor(t *testing.T) {
+	tb := newSearchTable(t, 4, 1)
+	tb.do(trial("x", 1)).do(loss{id: "a"}).expect("a stops(lost) 5s; b is worker:1 #2")
+	tb.say("b", Report{Leave: &Leave{Code: 143}}).clean("b", 143).expect("b ends 143; c is worker:2 #3")
+	tb.clean("c", 1).expect("c is worker:2 #4")
+	tb.clean("c", 7).expect("")
+	if ended, ok := tb.events[len(tb.events)-1].Detail.(event.TrialEnded); !ok || ended.Verdict.Code != 7 {
+		t.Errorf("the last event is %+v", tb.events[len(tb.events)-1])
+	}
+}
+
+func TestWorkForSeveralExecutorsStartsAndRestartsTogether(t *testing.T) {
+	tb := newSearchTable(t, 3, 1)
+	tb.do(trial("x", 2)).expect("a is worker:0 #1; b is worker:1 #1")
+	tb.do(trial("y", 2)).expect("")
+	tb.say("a", Report{Ready: true}).say("b", Report{Ready: true}).expect("a starts; b starts")
+	tb.exit("b", 1).expect("a stops(exit) 5s; b stops(exit) 5s")
+	tb.clean("b", 1).expect("b is worker:1 #1; c is worker:2 #1")
+	tb.clean("a", 143).expect("")
+	tb.clean("b", 0).expect("a is worker:0 #2; b is worker:1 #2")
+}
+
+func TestEventKeepsTheCauseAsItWas(t *testing.T) {
+	tb := newTable(t, Shape{Workers: 1}, nil).start("a")
+	early, late := outcome(1), outcome(1)
+	early.Tail, late.Tail = "some", "all"
+	stopping := tb.say("a", Report{Exited: early}).last.events[1].Detail.(event.Stopping)
+	if tb.say("a", Report{Done: late}); stopping.Verdict.Cause.Tail != "some" || tb.verdict.Cause.Tail != "all" {
+		t.Errorf("the tails are %q and %q", stopping.Verdict.Cause.Tail, tb.verdict.Cause.Tail)
 	}
 }

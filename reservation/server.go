@@ -9,48 +9,80 @@ import (
 	"time"
 
 	"muster/internal/console"
+	"muster/internal/event"
+	"muster/internal/search"
 )
 
 // sweeps is how often in one heartbeat timeout the server looks for silent members.
 const sweeps = 10
 
+// Config is a job as the rules see it.
+type Config struct {
+	Shape Shape
+	Settings
+	// OneHost says that all executors are on the server's machine, so a
+	// preemption leaves nothing to restart on.
+	OneHost     bool
+	MaxRestarts int
+	JoinTimeout time.Duration
+	// Attempts is how many the run had before, if it is being continued.
+	Attempts int
+	Trials   Trials // For Mode Search.
+}
+
+// Trials is where a search's work comes from. The server calls it from one
+// goroutine, in order with the events.
+type Trials interface {
+	// Next gives a trial that can start now, and how many attempts it has had.
+	Next() (trial search.Trial, attempts int, ok bool)
+	// Report takes a trial's result. A verdict in return ends the search.
+	Report(trial search.Trial, v Verdict, metric *float64) *Verdict
+	Done() bool
+}
+
 // Server drives one job's rules with real connections and a real clock.
 type Server struct {
 	timeout time.Duration // For heartbeats.
+	trials  Trials
+	observe func(event.Event)
+
 	closed  context.Context
 	close   context.CancelFunc
 	workers sync.WaitGroup
 	ended   chan struct{}
 	empty   chan struct{} // Closed once the job has ended and every member has hung up.
+	queued  chan struct{} // Wakes dispatch.
 
 	mu       sync.Mutex
 	rules    *rules
 	sessions map[string]*session
 	timer    *time.Timer
+	latest   output   // Of the last step.
+	pending  []output // Not yet carried out.
 }
 
-// NewServer starts a job. observe gets each event in order, under the lock that
-// also covers calls to c.Trials; it must not block or call the server.
-func NewServer(c Config, observe func(Event)) *Server {
+// Start starts a job. observe gets each event in order, from one goroutine, and
+// before any order that follows from it is sent. While it or c.Trials is slow,
+// orders wait, but members are still heard.
+func Start(c Config, observe func(event.Event)) *Server {
 	s := &Server{
-		timeout: c.HeartbeatTimeout, ended: make(chan struct{}), empty: make(chan struct{}),
-		sessions: map[string]*session{},
+		timeout: c.HeartbeatTimeout, observe: observe,
+		ended: make(chan struct{}), empty: make(chan struct{}), queued: make(chan struct{}, 1),
+		rules: newRules(c, rand.Text()), sessions: map[string]*session{}, timer: time.NewTimer(0),
 	}
-	s.rules = newRules(c, rand.Text(), func(e Event) {
-		if observe(e); e.Kind == Ended {
-			close(s.ended)
-		}
-	})
+	if c.Mode == Search {
+		s.trials = c.Trials
+	}
 	s.closed, s.close = context.WithCancel(context.Background())
-	s.timer = time.NewTimer(0)
 	s.workers.Go(s.keepTime)
+	s.workers.Go(s.dispatch)
 	return s
 }
 
 // Serve admits executors from l until the server is closed. With a secret, they
 // must prove that they know it.
 func (s *Server) Serve(l net.Listener, secret string) error {
-	d, err := newDoor(secret, true)
+	h, err := newHandshake(secret, true)
 	if err != nil {
 		return err
 	}
@@ -65,7 +97,7 @@ func (s *Server) Serve(l net.Listener, secret string) error {
 			case err != nil:
 				time.Sleep(50 * time.Millisecond) // Out of descriptors, until a connection closes.
 			default:
-				s.workers.Go(func() { s.converse(conn, d, false) })
+				s.workers.Go(func() { s.serveConn(conn, h, false) })
 			}
 		}
 	})
@@ -75,25 +107,25 @@ func (s *Server) Serve(l net.Listener, secret string) error {
 // connectInProcess gives a connection that needs no socket, secret or heartbeat.
 func (s *Server) connectInProcess() net.Conn {
 	ours, theirs := net.Pipe()
-	s.workers.Go(func() { s.converse(ours, door{}, true) })
+	s.workers.Go(func() { s.serveConn(ours, handshake{}, true) })
 	return theirs
 }
 
 // Halt ends the job with v unless its outcome is already settled. Commands get
 // the job's grace, or less if grace is less. Calling it again can only shorten that.
 func (s *Server) Halt(v Verdict, grace time.Duration) {
-	s.step(func() { s.rules.halt(v, min(grace, s.rules.Grace)) })
+	s.step(halt{v, grace})
 }
 
 // DropMembers gives up on every member in another process.
 func (s *Server) DropMembers() {
-	s.step(func() {
-		for _, ss := range s.sessions {
-			if !ss.inProcess {
-				s.drop(ss, "the server could not wait for it")
-			}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, ss := range s.sessions {
+		if !ss.inProcess {
+			s.drop(ss, "the server could not wait for it")
 		}
-	})
+	}
 }
 
 // Ended is closed once the job has its verdict.
@@ -115,41 +147,34 @@ func (s *Server) Close(ctx context.Context) {
 	s.workers.Wait()
 }
 
-// step runs input and the rules, and carries out what they decide.
-func (s *Server) step(input func()) {
+func (s *Server) step(in input) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.stepLocked(in)
+}
+
+// stepLocked gives the rules an input, and leaves what they decide to dispatch.
+func (s *Server) stepLocked(in input) output {
 	if s.closed.Err() != nil {
-		return
+		return output{}
 	}
-	orders := s.rules.step(time.Now(), input)
-	encoded := map[*Order][]byte{} // An order for many members is encoded once.
-	for _, d := range orders {
-		if ss := s.sessions[d.to]; ss != nil {
-			if encoded[d.order] == nil {
-				encoded[d.order] = encode(d.order)
-			}
-			ss.released = ss.released || d.order.End != nil
-			ss.send(encoded[d.order])
-		}
+	s.latest = s.rules.step(time.Now(), in)
+	s.pending = append(s.pending, s.latest)
+	if !s.latest.wake.IsZero() {
+		s.timer.Reset(time.Until(s.latest.wake))
 	}
-	if at := s.rules.deadline(); !at.IsZero() {
-		s.timer.Reset(time.Until(at))
+	select {
+	case s.queued <- struct{}{}:
+	default:
 	}
-	if s.rules.verdict != nil && len(s.sessions) == 0 {
-		select {
-		case <-s.empty:
-		default:
-			close(s.empty)
-		}
-	}
+	return s.latest
 }
 
 func (s *Server) keepTime() {
 	for {
 		select {
 		case <-s.timer.C:
-			s.step(nil)
+			s.step(tick{})
 		case <-s.closed.Done():
 			return
 		}
@@ -166,21 +191,21 @@ func (s *Server) sweep() {
 			return
 		case <-ticker.C:
 		}
-		s.step(func() {
-			for _, ss := range s.sessions {
-				if !ss.inProcess && ss.silence.Add(1) > sweeps {
-					s.drop(ss, "no heartbeat for "+console.Duration(s.timeout))
-				}
+		s.mu.Lock()
+		for _, ss := range s.sessions {
+			if !ss.inProcess && ss.silence.Add(1) > sweeps {
+				s.drop(ss, "no heartbeat for "+console.Duration(s.timeout))
 			}
-		})
+		}
+		s.mu.Unlock()
 	}
 }
 
-// drop ends a session. It is an input to step.
+// drop ends a session. The caller holds the lock.
 func (s *Server) drop(ss *session, why string) {
 	if s.sessions[ss.id] == ss {
 		delete(s.sessions, ss.id)
 		ss.attach(nil)
-		s.rules.gone(ss.id, ss.heard(), why)
+		s.stepLocked(loss{ss.id, ss.heard(), why})
 	}
 }

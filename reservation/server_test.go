@@ -10,10 +10,12 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"muster/internal/event"
 	"muster/internal/record"
 )
 
@@ -41,7 +43,7 @@ func TestFramePastTheLimitIsRefusedUnread(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	if _, err := (door{}).knock(conn); err != nil {
+	if _, err := (handshake{}).asClient(conn); err != nil {
 		t.Fatal(err)
 	}
 	header := make([]byte, headerBytes)
@@ -64,14 +66,14 @@ func TestServerRefusesAClientWithAnotherKey(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	d.door.tls.VerifyConnection = nil
+	d.handshake.tls.VerifyConnection = nil
 	if err := d.Stop(t.Context()); err == nil || len(events) > 0 {
 		t.Errorf("Stop gave %v, and the server saw %d events", err, len(events))
 	}
 }
 
 func TestOtherVersionIsNamed(t *testing.T) {
-	err := door{}.compare([]byte(magic + "\x07\x00"))
+	err := handshake{}.compare([]byte(magic + "\x07\x00"))
 	if _, refused := errors.AsType[*Refusal](err); !refused || !strings.Contains(err.Error(), "protocol 7") {
 		t.Errorf("got %v", err)
 	}
@@ -132,7 +134,7 @@ func TestLargePayloadIsSharedAndKeepsItsPlace(t *testing.T) {
 func TestMemberThatGoesBeforeItsWelcomeIsNotWaitedFor(t *testing.T) {
 	s := NewServer(Config{Shape: Shape{Workers: 1}, JoinTimeout: time.Hour}, func(Event) {})
 	defer s.Close(t.Context())
-	conn, err := door{}.knock(s.connectInProcess())
+	conn, err := handshake{}.asClient(s.connectInProcess())
 	if err == nil {
 		err = errors.Join(writeMessage(conn, greeting{Join: &Hello{ID: "a", Address: "x"}}), conn.Close())
 	}
@@ -156,6 +158,30 @@ func TestJoinInProcessIsNeverCutShort(t *testing.T) {
 	if order, err := c.Receive(); err != nil || order.Assign == nil {
 		t.Errorf("got %+v, %v", order, err)
 	}
+}
+
+func TestSlowObserverHoldsUpOrdersButNotTheRules(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := make(chan struct{})
+		s := Start(Config{Shape: Shape{Workers: 1}, JoinTimeout: time.Hour}, func(event.Event) { <-slow })
+		defer s.Close(t.Context())
+		c, err := s.Dialer().Join(t.Context(), Hello{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer c.Close()
+		s.Halt(StoppedBy("test", 143), time.Second)
+		if synctest.Wait(); len(c.orders) > 0 {
+			t.Error("an order was sent before its event was observed")
+		}
+		close(slow)
+		first, _ := c.Receive()
+		if second, _ := c.Receive(); first.Assign == nil || second.Stop == nil {
+			t.Errorf("got %+v and %+v", first, second)
+		}
+		c.Send(Report{Done: outcome(143)})
+		<-s.Ended()
+	})
 }
 
 func TestJoinGivesUpWithItsContext(t *testing.T) {
@@ -198,8 +224,8 @@ func FuzzDecoder(f *testing.F) {
 				}
 			}
 			var g greeting
-			if json.Unmarshal(next.payload, &g) == nil && g.Join != nil && tb.members[g.Join.ID] == nil {
-				tb.do(func() { tb.join(*g.Join) })
+			if json.Unmarshal(next.payload, &g) == nil && g.Join != nil && tb.rules.roster.members[g.Join.ID] == nil {
+				tb.do(arrival{*g.Join})
 			}
 			var report Report
 			if json.Unmarshal(next.payload, &report) == nil {

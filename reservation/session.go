@@ -16,7 +16,7 @@ import (
 const (
 	// greetingTimeout is how long a new connection may take to say who it is.
 	greetingTimeout = 5 * time.Second
-	// A member whose connection closed has resetWait to return if its beacon
+	// A member whose connection closed has resetWait to return if its liveness port
 	// refuses, which a firewall may also do, and doubtWait if that cannot be tried.
 	resetWait = 250 * time.Millisecond
 	doubtWait = 3 * time.Second
@@ -25,11 +25,11 @@ const (
 // session is the server's end of one member.
 type session struct {
 	stream
-	id        string
-	beacon    string
-	inProcess bool
-	released  bool // It has been sent End. Under the server's lock.
-	lastHeard atomic.Pointer[time.Time]
+	id           string
+	livenessPort string
+	inProcess    bool
+	released     bool // It has been sent End. Under the server's lock.
+	lastHeard    atomic.Pointer[time.Time]
 }
 
 func (ss *session) heard() time.Time { return *ss.lastHeard.Load() }
@@ -39,11 +39,11 @@ func (ss *session) hear() {
 	ss.lastHeard.Store(&now)
 }
 
-// converse handles one connection from its first byte to its last. Until it has
+// serveConn handles one connection from its first byte to its last. Until it has
 // greeted properly, it changes nothing in the job.
-func (s *Server) converse(raw net.Conn, d door, inProcess bool) {
+func (s *Server) serveConn(raw net.Conn, h handshake, inProcess bool) {
 	stop := context.AfterFunc(s.closed, func() { _ = raw.Close() })
-	ss, conn := s.admit(raw, d, inProcess)
+	ss, conn := s.admit(raw, h, inProcess)
 	// The handshake grew this goroutine's stack, which a new one does not keep.
 	s.workers.Go(func() {
 		defer raw.Close()
@@ -55,19 +55,18 @@ func (s *Server) converse(raw net.Conn, d door, inProcess bool) {
 }
 
 // admit gives the session that a new connection now carries, or nil.
-func (s *Server) admit(raw net.Conn, d door, inProcess bool) (*session, net.Conn) {
+func (s *Server) admit(raw net.Conn, h handshake, inProcess bool) (*session, net.Conn) {
 	if !inProcess {
 		_ = raw.SetDeadline(time.Now().Add(greetingTimeout)) // If it is closed, reading fails.
 	}
-	conn, err := d.answer(raw)
+	conn, err := h.asServer(raw)
 	var g greeting
 	if err != nil || readMessage(conn, &g) != nil {
 		return nil, nil // The client has all that it needs to explain this to its user.
 	}
 
-	var ss *session
-	w := welcome{Refusal: "the job has ended"}
-	s.step(func() { ss, w.Refusal = s.greet(g, raw, inProcess) })
+	ss, refusal := s.greet(g, raw, inProcess)
+	w := welcome{Refusal: refusal}
 	if !inProcess {
 		w.HeartbeatTimeout = int64(s.timeout)
 	}
@@ -86,13 +85,16 @@ func (s *Server) admit(raw net.Conn, d door, inProcess bool) (*session, net.Conn
 	return ss, conn
 }
 
-// greet is an input to step.
 func (s *Server) greet(g greeting, conn net.Conn, inProcess bool) (_ *session, refusal string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	switch {
+	case s.closed.Err() != nil:
+		return nil, "the job has ended"
 	case g.Ping:
 		return nil, ""
 	case g.Stop:
-		s.rules.halt(StoppedBy("muster stop", terminated), s.rules.Grace)
+		s.stepLocked(halt{StoppedBy("muster stop", terminated), s.rules.config.Grace})
 		return nil, ""
 	case g.Join == nil && s.sessions[g.Resume] == nil:
 		return nil, "this executor was given up as lost, and its place may have been retaken"
@@ -103,14 +105,14 @@ func (s *Server) greet(g greeting, conn net.Conn, inProcess bool) (_ *session, r
 	}
 	hello := *g.Join
 	hello.Hosts, hello.via = inProcess, hostOf(conn.LocalAddr())
-	if refusal := s.rules.join(hello); refusal != "" {
+	if refusal := s.stepLocked(arrival{hello}).refusal; refusal != "" {
 		return nil, refusal
 	}
 	ss := &session{id: hello.ID, inProcess: inProcess}
 	ss.writers = &s.workers
 	ss.hear()
-	if g.Beacon.Port != 0 && g.Beacon.Host == hostOf(conn.RemoteAddr()) { // Otherwise it is behind NAT.
-		ss.beacon = g.Beacon.String()
+	if g.LivenessPort.Port != 0 && g.LivenessPort.Host == hostOf(conn.RemoteAddr()) { // Otherwise it is behind NAT.
+		ss.livenessPort = g.LivenessPort.String()
 	}
 	s.sessions[ss.id] = ss
 	return ss, ""
@@ -118,7 +120,7 @@ func (s *Server) greet(g greeting, conn net.Conn, inProcess bool) (_ *session, r
 
 // StoppedBy is the verdict of a job that was told to stop.
 func StoppedBy(why string, code int) Verdict {
-	return Verdict{code, &record.Cause{Reason: record.ReasonStopped, Message: "the job was stopped: " + why}}
+	return Verdict{Code: code, Cause: record.Stopped(why)}
 }
 
 func hostOf(addr net.Addr) string {
@@ -147,11 +149,11 @@ func (s *Server) listen(ss *session, conn net.Conn) error {
 			return fmt.Errorf("%w: %w", errGarbled, err)
 		}
 		// Accepting under the lock keeps the order across an old and a new connection.
-		s.step(func() {
-			if ss.accept(f) && s.sessions[ss.id] == ss {
-				s.rules.report(ss.id, report)
-			}
-		})
+		s.mu.Lock()
+		if ss.accept(f) && s.sessions[ss.id] == ss {
+			s.stepLocked(message{ss.id, report})
+		}
+		s.mu.Unlock()
 		if report.Output != nil {
 			ss.heartbeat() // The receipt makes room for more.
 		}
@@ -159,7 +161,7 @@ func (s *Server) listen(ss *session, conn net.Conn) error {
 }
 
 // disconnected decides whether a closed connection is a dead member, which the
-// gang must hear of at once, or a break in the network that it will mend.
+// gang must hear of at once, or a break in the network after which it will reconnect.
 func (s *Server) disconnected(ss *session, conn net.Conn, err error) {
 	s.mu.Lock()
 	final := ss.inProcess || ss.released && ss.backlog() == 0
@@ -168,20 +170,20 @@ func (s *Server) disconnected(ss *session, conn net.Conn, err error) {
 	if errors.Is(err, errTooLarge) || errors.Is(err, errGarbled) {
 		final, why = true, "it sent a bad frame: "+err.Error()
 	}
-	if !ss.uses(conn) || !final && s.lives(ss) {
+	if !ss.uses(conn) || !final && s.isAlive(ss) {
 		return
 	}
-	s.step(func() {
-		if ss.uses(conn) {
-			s.drop(ss, why)
-		}
-	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ss.uses(conn) {
+		s.drop(ss, why)
+	}
 }
 
-// lives reports whether the member's beacon still accepts connections. The
+// isAlive reports whether the member's liveness port still accepts connections. The
 // kernel closes it when the member dies, and answers for it while it lives.
 // Before it says no, the member has had time to reconnect.
-func (s *Server) lives(ss *session) bool {
+func (s *Server) isAlive(ss *session) bool {
 	ctx, cancel := context.WithTimeout(s.closed, doubtWait)
 	defer cancel()
 	// The wait comes first: a dying process's sockets close in no fixed order.
@@ -189,7 +191,7 @@ func (s *Server) lives(ss *session) bool {
 	case <-ctx.Done():
 	case <-time.After(resetWait):
 	}
-	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", ss.beacon)
+	conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", ss.livenessPort)
 	if err == nil {
 		_ = conn.Close()
 	} else if !errors.Is(err, syscall.ECONNREFUSED) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"muster/internal/event"
 	"muster/internal/record"
 	"muster/internal/search"
 )
@@ -26,12 +27,15 @@ type actor struct {
 
 // world plays one random schedule against the rules.
 type world struct {
-	*rules
-	t      *testing.T
-	random *rand.Rand
-	clock  time.Time
-	actors []*actor
-	joined int
+	rules   *rules
+	config  Config
+	last    output
+	verdict *Verdict
+	t       *testing.T
+	random  *rand.Rand
+	clock   time.Time
+	actors  []*actor
+	joined  int
 
 	clusters map[int]*Cluster // By attempt.
 	ended    int
@@ -72,18 +76,40 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.trials = &countedTrials{n: 1 + r.IntN(6), reported: map[string]int{}}
 		c.Shape, c.Mode, c.Trials = Shape{Workers: c.Shape.Workers}, Search, w.trials
 	}
-	w.rules = newRules(c, "token", func(e Event) {
-		if e.Kind == Ended {
-			w.ended++
-		}
-	})
-	w.input(nil)
+	w.rules, w.config = newRules(c, "token"), c
+	w.input(tick{})
 	return w
 }
 
-// input steps the rules, and checks what they order.
-func (w *world) input(f func()) {
-	for _, d := range w.step(w.clock, f) {
+// input steps the rules, and feeds them a search as the server does.
+func (w *world) input(in input) (refusal string) {
+	w.last = w.rules.step(w.clock, in)
+	for _, e := range w.last.events {
+		switch d := e.Detail.(type) {
+		case event.Ended:
+			w.ended, w.verdict = w.ended+1, &d.Verdict
+		case event.TrialEnded:
+			w.trials.Report(*e.Trial, d.Verdict, d.Metric)
+		}
+	}
+	w.deliver(w.last.orders)
+	if refusal = w.last.refusal; w.trials == nil {
+		return refusal
+	}
+	if w.last.wantsWork {
+		if trial, attempts, ok := w.trials.Next(); ok {
+			w.input(newTrial{trial, 1, attempts})
+		}
+	}
+	if w.last.idle && w.trials.Done() {
+		w.input(searchDone{})
+	}
+	return refusal
+}
+
+// deliver checks what the rules order.
+func (w *world) deliver(orders []delivery) {
+	for _, d := range orders {
 		i := slices.IndexFunc(w.actors, func(a *actor) bool { return a.id == d.to })
 		if i < 0 {
 			continue
@@ -106,12 +132,12 @@ func (w *world) checkAssignment(to *actor, a *Assignment) {
 		if other.holds == a.Index || other.holds != AnyIndex && other == to {
 			w.t.Fatalf("%s is given index %d while %s holds %d", to.id, a.Index, other.id, other.holds)
 		}
-		if w.Mode == Gang && other.work != nil && other.work.Attempt != a.Attempt {
+		if w.config.Mode == Gang && other.work != nil && other.work.Attempt != a.Attempt {
 			w.t.Fatalf("attempt %d begins while %s is in attempt %d", a.Attempt, other.id, other.work.Attempt)
 		}
 	}
 	to.holds = a.Index
-	if w.Mode != Gang {
+	if w.config.Mode != Gang {
 		return
 	}
 	cluster := to.inbox[len(to.inbox)-1].cluster
@@ -122,24 +148,22 @@ func (w *world) checkAssignment(to *actor, a *Assignment) {
 	if a.Task.Role.InCluster() && cluster.Endpoints()[a.Index].Host != to.id {
 		w.t.Fatalf("%s is not at its own place in %v", to.id, cluster.Endpoints())
 	}
-	if a.Attempt > w.MaxRestarts+1 {
-		w.t.Fatalf("attempt %d with %d restarts", a.Attempt, w.MaxRestarts)
+	if a.Attempt > w.config.MaxRestarts+1 {
+		w.t.Fatalf("attempt %d with %d restarts", a.Attempt, w.config.MaxRestarts)
 	}
 }
 
 func (w *world) arrive() {
 	w.joined++
 	a := &actor{id: fmt.Sprint("e", w.joined), holds: AnyIndex}
-	h := Hello{ID: a.id, Address: a.id, Index: w.random.IntN(w.Shape.Size()+2) - 1, HasGPU: w.random.IntN(2) == 0, Standby: w.random.IntN(4) == 0}
+	h := Hello{ID: a.id, Address: a.id, Index: w.random.IntN(w.config.Shape.Size()+2) - 1, HasGPU: w.random.IntN(2) == 0, Standby: w.random.IntN(4) == 0}
 	if w.random.IntN(2) == 0 {
 		h.Index = AnyIndex
 	}
 	w.actors = append(w.actors, a)
-	w.input(func() {
-		if w.join(h) != "" {
-			w.actors = w.actors[:len(w.actors)-1]
-		}
-	})
+	if w.input(arrival{h}) != "" {
+		w.actors = w.actors[:len(w.actors)-1]
+	}
 }
 
 // advance lets an actor take its next step, and reports whether it had one.
@@ -150,12 +174,12 @@ func (w *world) advance(a *actor, failing bool) bool {
 		if a.outbox = a.outbox[1:]; report.Done != nil {
 			a.holds = AnyIndex
 		}
-		w.input(func() { w.report(a.id, report) })
+		w.input(message{a.id, report})
 	case len(a.inbox) > 0:
 		a.hear(a.inbox[0])
 		a.inbox = a.inbox[1:]
 	default:
-		return a.act(failing, w.Shape.PS > 0)
+		return a.act(failing, w.config.Shape.PS > 0)
 	}
 	return true
 }
@@ -196,7 +220,7 @@ func (w *world) mishap(a *actor) {
 	switch w.random.IntN(7) {
 	case 0, 1:
 		w.actors = slices.DeleteFunc(w.actors, func(other *actor) bool { return other == a })
-		w.input(func() { w.gone(a.id, w.clock.Add(-time.Second), "silence") })
+		w.input(loss{a.id, w.clock.Add(-time.Second), "silence"})
 	case 2:
 		a.stopped, a.outbox = true, append(a.outbox, Report{Leave: &Leave{Code: 143}})
 	case 3:
@@ -209,14 +233,14 @@ func (w *world) mishap(a *actor) {
 		a.act(true, false)
 	case 6:
 		if w.random.IntN(3) == 0 {
-			w.input(func() { w.halt(StoppedBy("test", 143), time.Second) })
+			w.input(halt{StoppedBy("test", 143), time.Second})
 		}
 	}
 }
 
 // sleep moves to the rules' next deadline, if that is within limit.
 func (w *world) sleep(limit time.Duration) bool {
-	at := w.deadline()
+	at := w.last.wake
 	if at.IsZero() || at.Sub(w.clock) > limit {
 		return false
 	}
@@ -224,7 +248,7 @@ func (w *world) sleep(limit time.Duration) bool {
 		w.t.Fatalf("the rules ask to be woken %s ago", w.clock.Sub(at))
 	}
 	w.clock = at
-	w.input(nil)
+	w.input(tick{})
 	return true
 }
 
@@ -252,14 +276,14 @@ func (w *world) play() {
 			moved = w.advance(a, false) || moved
 		}
 		if !moved && !w.sleep(time.Hour) || steps > 10000 {
-			w.t.Fatalf("the job hangs: %+v", w.Config)
+			w.t.Fatalf("the job hangs: %+v", w.config)
 		}
 	}
 }
 
 func (w *world) checkEnd() {
-	if w.ended != 1 || w.live != 0 || (w.verdict.Code == 0) != (w.verdict.Cause == nil) {
-		w.t.Fatalf("ended %d times with %d attempts live, as %s", w.ended, w.live, record.Encode(w.verdict))
+	if w.ended != 1 || w.rules.live != 0 || (w.verdict.Code == 0) != (w.verdict.Cause == nil) {
+		w.t.Fatalf("ended %d times with %d attempts live, as %s", w.ended, w.rules.live, record.Encode(w.verdict))
 	}
 	for _, a := range w.actors {
 		if !a.released || a.work != nil {

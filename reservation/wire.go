@@ -78,11 +78,11 @@ func decodeOrder(payload []byte) (order Order, err error) {
 // greeting is a client's first message. Exactly one of Join, Resume, Stop and
 // Ping is set.
 type greeting struct {
-	Join   *Hello   `json:",omitempty"`
-	Beacon Endpoint `json:",omitzero"`  // With Join: a port that accepts for as long as the client lives.
-	Resume string   `json:",omitempty"` // The ID of a session whose connection broke.
-	Stop   bool     `json:",omitempty"`
-	Ping   bool     `json:",omitempty"`
+	Join         *Hello   `json:",omitempty"`
+	LivenessPort Endpoint `json:"Beacon,omitzero"` // With Join: a port that accepts for as long as the client lives.
+	Resume       string   `json:",omitempty"`      // The ID of a session whose connection broke.
+	Stop         bool     `json:",omitempty"`
+	Ping         bool     `json:",omitempty"`
 }
 
 // welcome is the server's answer to a greeting.

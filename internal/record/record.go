@@ -61,6 +61,11 @@ type Cause struct {
 	Tail    string `json:"tail"` // The task's last lines of output.
 }
 
+// Stopped is the cause of a job that was told to stop.
+func Stopped(why string) *Cause {
+	return &Cause{Reason: ReasonStopped, Message: "the job was stopped: " + why}
+}
+
 // Status is the status of a run that ends for this cause. No cause is success.
 func (c *Cause) Status() Status {
 	switch {

@@ -26,22 +26,22 @@ type Refusal struct{ Reason string }
 
 func (r *Refusal) Error() string { return r.Reason }
 
-// door opens connections: it checks that both sides speak the same protocol
+// handshake opens connections: it checks that both sides speak the same protocol
 // and, if there is a secret, that both know it.
-type door struct {
+type handshake struct {
 	tls *tls.Config // nil without a secret.
 }
 
-// newDoor derives two Ed25519 keys from the secret, one for servers and one for
+// newHandshake derives two Ed25519 keys from the secret, one for servers and one for
 // clients. Each side shows its own and accepts only the other, so no name,
 // authority or clock is involved.
-func newDoor(secret string, server bool) (door, error) {
+func newHandshake(secret string, server bool) (handshake, error) {
 	if secret == "" {
-		return door{}, nil
+		return handshake{}, nil
 	}
 	seeds, err := hkdf.Key(sha256.New, []byte(secret), nil, "muster reservation keys 1", 2*ed25519.SeedSize)
 	if err != nil {
-		return door{}, fmt.Errorf("derive keys: %w", err)
+		return handshake{}, fmt.Errorf("derive keys: %w", err)
 	}
 	own, peer := ed25519.NewKeyFromSeed(seeds[:ed25519.SeedSize]), ed25519.NewKeyFromSeed(seeds[ed25519.SeedSize:])
 	if server {
@@ -50,10 +50,10 @@ func newDoor(secret string, server bool) (door, error) {
 	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
 	certificate, err := x509.CreateCertificate(nil, template, template, own.Public(), own)
 	if err != nil {
-		return door{}, fmt.Errorf("make a certificate: %w", err)
+		return handshake{}, fmt.Errorf("make a certificate: %w", err)
 	}
 	want := peer.Public().(ed25519.PublicKey)
-	return door{&tls.Config{
+	return handshake{&tls.Config{
 		MinVersion:             tls.VersionTLS13,
 		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: own}},
 		ClientAuth:             tls.RequireAnyClientCert,
@@ -70,57 +70,57 @@ func newDoor(secret string, server bool) (door, error) {
 	}}, nil
 }
 
-func (d door) preamble() []byte {
-	if d.tls != nil {
+func (h handshake) preamble() []byte {
+	if h.tls != nil {
 		return append([]byte(magic), protocolVersion, 1)
 	}
 	return append([]byte(magic), protocolVersion, 0)
 }
 
 // compare explains how the other side's preamble differs from ours.
-func (d door) compare(theirs []byte) error {
+func (h handshake) compare(theirs []byte) error {
 	switch version, secured := theirs[len(magic)], theirs[len(magic)+1] != 0; {
 	case string(theirs[:len(magic)]) != magic:
 		return &Refusal{"the other side is not muster; check the address"}
 	case version != protocolVersion:
 		return &Refusal{fmt.Sprintf("the other side speaks protocol %d, and this one %d; use the same muster everywhere", version, protocolVersion)}
-	case secured && d.tls == nil:
+	case secured && h.tls == nil:
 		return &Refusal{"only the other side has a secret; give both the same MUSTER_SECRET or --secret-file"}
-	case !secured && d.tls != nil:
+	case !secured && h.tls != nil:
 		return &Refusal{"the other side has no secret; give both the same MUSTER_SECRET or --secret-file"}
 	}
 	return nil
 }
 
-// answer is the server's side of opening conn.
-func (d door) answer(conn net.Conn) (net.Conn, error) {
+// asServer is the server's side of opening conn.
+func (h handshake) asServer(conn net.Conn) (net.Conn, error) {
 	theirs := make([]byte, len(magic)+2)
 	if _, err := io.ReadFull(conn, theirs); err != nil {
 		return nil, err
 	}
-	if _, err := conn.Write(d.preamble()); err != nil {
+	if _, err := conn.Write(h.preamble()); err != nil {
 		return nil, err
 	}
-	if err := d.compare(theirs); err != nil || d.tls == nil {
+	if err := h.compare(theirs); err != nil || h.tls == nil {
 		return conn, err
 	}
-	secured := tls.Server(conn, d.tls)
+	secured := tls.Server(conn, h.tls)
 	return secured, secured.Handshake()
 }
 
-// knock is the client's side of opening conn.
-func (d door) knock(conn net.Conn) (net.Conn, error) {
-	if _, err := conn.Write(d.preamble()); err != nil {
+// asClient is the client's side of opening conn.
+func (h handshake) asClient(conn net.Conn) (net.Conn, error) {
+	if _, err := conn.Write(h.preamble()); err != nil {
 		return nil, err
 	}
 	theirs := make([]byte, len(magic)+2)
 	if _, err := io.ReadFull(conn, theirs); err != nil {
 		return nil, err
 	}
-	if err := d.compare(theirs); err != nil || d.tls == nil {
+	if err := h.compare(theirs); err != nil || h.tls == nil {
 		return conn, err
 	}
-	secured := tls.Client(conn, d.tls)
+	secured := tls.Client(conn, h.tls)
 	err := secured.Handshake()
 	if errors.Is(err, errWrongKey) {
 		err = &Refusal{"the server's secret is not this one; give both the same MUSTER_SECRET or --secret-file"}

@@ -3,9 +3,12 @@ package reservation
 import (
 	"time"
 
+	"muster/internal/event"
 	"muster/internal/record"
 	"muster/internal/search"
 )
+
+// This file keeps the released names of what is now in internal/event.
 
 // EventKind is what happened. The values are those in events.jsonl.
 type EventKind string
@@ -48,32 +51,35 @@ type Event struct {
 	Verdict *Verdict
 }
 
-// Verdict is how a job or a trial ended.
-type Verdict struct {
-	Code  int
-	Cause *record.Cause // nil for success.
-}
+type (
+	// Verdict is how a job or a trial ended.
+	Verdict = event.Verdict
+	// Outcome is how an attempt went for one member.
+	Outcome = event.Outcome
+)
 
-// Trials is where a search's work comes from. The rules call it as they run, so
-// it must not block.
-type Trials interface {
-	// Next gives a trial that can start now, and how many attempts it has had.
-	Next() (trial search.Trial, attempts int, ok bool)
-	// Report takes a trial's result. A verdict in return ends the search.
-	Report(trial search.Trial, v Verdict, metric *float64) *Verdict
-	Done() bool
-}
-
-// Config is a job as the rules see it.
-type Config struct {
-	Shape Shape
-	Settings
-	// OneHost says that all executors are on the server's machine, so a
-	// preemption leaves nothing to restart on.
-	OneHost     bool
-	MaxRestarts int
-	JoinTimeout time.Duration
-	// Attempts is how many the run had before, if it is being continued.
-	Attempts int
-	Trials   Trials // For Mode Search.
+// NewServer is Start for an observer of Events.
+func NewServer(c Config, observe func(Event)) *Server {
+	return Start(c, func(e event.Event) {
+		entry, m := e.Entry(), e.Member
+		flat := Event{
+			Kind: EventKind(entry.Kind), Time: e.Time, Attempt: e.Attempt, Trial: e.Trial,
+			Index: m.Place, Task: m.Task, Host: m.Host, Pid: m.Pid,
+		}
+		switch d := e.Detail.(type) {
+		case event.Exited:
+			flat.Outcome = d.Outcome
+		case event.Finished:
+			flat.Outcome = d.Outcome
+		case event.Stopping:
+			flat.Cause, flat.Verdict = d.Cause, d.Verdict
+		case event.Restart:
+			flat.Cause, flat.Text = d.Cause, d.Next()
+		case event.Ended:
+			flat.Verdict = &d.Verdict
+		default:
+			flat.Text = entry.Message
+		}
+		observe(flat)
+	})
 }

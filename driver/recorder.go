@@ -1,0 +1,181 @@
+package driver
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"path"
+	"sync"
+	"time"
+
+	"muster/internal/console"
+	"muster/internal/event"
+	"muster/internal/history"
+	"muster/internal/metric"
+	"muster/internal/record"
+	"muster/internal/search"
+)
+
+// writeGap is the least time between two writes of run.json for ordinary
+// changes. It keeps the work for N tasks' events in proportion to N.
+const writeGap = time.Second
+
+// fileQueue stores small files in the background, as a spool does.
+type fileQueue interface {
+	Put(name string, data []byte)
+	Delete(name string)
+	Kick()
+}
+
+// recorder stores a job's events, and the record that they fold into.
+type recorder struct {
+	files     fileQueue
+	events    io.Writer // events.jsonl.
+	publisher *publisher
+	changed   chan struct{}
+	urgent    chan struct{}
+
+	mu        sync.Mutex
+	state     *event.RunState
+	board     string      // The task whose TensorBoard is in the URL file.
+	hadMetric bool        // An earlier start of the run may have stored a metric file.
+	assigned  map[int]int // How many assignments each place has had.
+}
+
+func newRecorder(state *event.RunState, files fileQueue, events io.Writer, p *publisher) *recorder {
+	r := &recorder{
+		state: state, files: files, events: events, publisher: p,
+		changed: make(chan struct{}, 1), urgent: make(chan struct{}, 1), assigned: map[int]int{},
+	}
+	run := r.snapshot()
+	r.hadMetric = run.Metric != nil
+	p.publish(run)
+	return r
+}
+
+func (r *recorder) observe(e event.Event) {
+	switch e.Detail.(type) {
+	case event.Output, event.Waiting:
+		return
+	}
+	if entry := e.Entry(); !entry.Unlisted {
+		_ = json.NewEncoder(r.events).Encode(entry) // A spooled log never fails; it reports losses when flushed.
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, trial := range r.state.Apply(e) {
+		if trial.Metric != nil {
+			r.files.Put(path.Join(trial.Trial, record.MetricFile), metricText(*trial.Metric))
+		}
+		r.files.Put(path.Join(trial.Trial, record.RunFile), record.Encode(trial))
+	}
+	switch d := e.Detail.(type) {
+	case event.Assigned:
+		r.assigned[e.Member.Place]++
+	case event.Board:
+		r.setBoard(e.Member.Task, d.URL)
+	case event.Lost:
+		r.setBoard(e.Member.Task, "")
+	case event.Closed:
+		r.setBoard(r.board, "")
+	case event.Stopping:
+		if d.Verdict != nil { // Whoever began the stop may kill this process before it is complete.
+			nudge(r.urgent)
+			r.files.Kick()
+		}
+	}
+	nudge(r.changed)
+}
+
+// add records something that the driver itself knows.
+func (r *recorder) add(trial *search.Trial, detail event.Detail) {
+	r.observe(event.Event{Time: time.Now(), Trial: trial, Detail: detail})
+}
+
+func nudge(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// setBoard notes a task's TensorBoard, or with no URL that it has none.
+func (r *recorder) setBoard(task, url string) {
+	if url != "" {
+		r.board = task
+		r.files.Put(record.BoardFile, []byte(console.Line(url)+"\n"))
+	} else if r.board != "" && r.board == task {
+		r.board = ""
+		r.files.Delete(record.BoardFile)
+	}
+}
+
+func (r *recorder) snapshot() *record.Run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.state.Record(time.Now().UTC())
+}
+
+// assignments gives how many a place has had, and whether the job's outcome is still open.
+func (r *recorder) assignments(place int) (count int, open bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.assigned[place], r.state.Status() == record.Running
+}
+
+func (r *recorder) trialLead(dir string) record.Task {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.state.TrialLead(dir)
+}
+
+// refresh writes run.json until ctx ends.
+func (r *recorder) refresh(ctx context.Context) {
+	timer := time.NewTimer(record.RefreshInterval)
+	defer timer.Stop()
+	for changed, status := r.changed, record.Running; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+			changed = nil
+			timer.Reset(writeGap / 10) // Events come in bursts.
+			continue
+		case <-r.urgent:
+		case <-timer.C:
+		}
+		run := r.snapshot()
+		if r.files.Put(record.RunFile, record.Encode(run)); run.Status != status && run.ExitCode == nil {
+			status = run.Status
+			r.publisher.publish(run)
+		}
+		select {
+		case <-ctx.Done():
+		case <-r.urgent:
+			nudge(r.urgent)
+		case <-time.After(writeGap):
+		}
+		changed = r.changed
+		timer.Reset(record.RefreshInterval - writeGap)
+	}
+}
+
+// close writes the final record, after the files that it vouches for.
+func (r *recorder) close(hurried context.Context) *record.Run {
+	r.add(nil, event.Closed{})
+	run := r.snapshot()
+	if run.Metric != nil {
+		r.files.Put(record.MetricFile, metricText(*run.Metric))
+	} else if r.hadMetric {
+		r.files.Delete(record.MetricFile)
+	}
+	if run.Search != nil {
+		r.files.Put(record.SummaryFile, []byte(history.Summary(run)))
+	}
+	r.files.Put(record.RunFile, record.Encode(run))
+	r.publisher.publish(run)
+	r.publisher.close(hurried)
+	return run
+}
+
+func metricText(value float64) []byte { return []byte(metric.Format(value) + "\n") }

@@ -1,0 +1,54 @@
+package driver
+
+import (
+	"fmt"
+
+	"muster/internal/console"
+	"muster/internal/history"
+	"muster/internal/record"
+)
+
+// verdictText is the last thing that a job prints. lone says that its one executor
+// ran in this process, whose output the user has just seen. resume may be nil.
+func verdictText(run *record.Run, lone bool, resume func(appID string, runID int) string) string {
+	text := fmt.Sprintf("run %d %s after %s", run.ID, run.Status, console.Duration(run.Duration()))
+	if run.Attempts > 1 && run.Search == nil {
+		text += fmt.Sprintf(" and %d attempts", run.Attempts)
+	}
+	if run.Metric != nil && run.Search == nil {
+		text += ", with metric " + history.Metric(run.Metric)
+	}
+	if run.Cause != nil {
+		text += ": " + history.Explain(run.Cause, !lone || run.Search != nil)
+	} else {
+		text += "\n"
+	}
+	if run.Search != nil {
+		text += history.Summary(run)
+	} else if !lone && len(run.Tasks) > 0 {
+		text += taskTable(run) + "training took " + history.Seconds(run.TrainingSeconds)
+		if run.EvaluationSeconds > 0 {
+			text += ", evaluation " + history.Seconds(run.EvaluationSeconds)
+		}
+		text += "\n"
+	}
+	if run.Status == record.Preempted && resume != nil {
+		text += "To resume: " + resume(run.AppID, run.ID)
+	}
+	return text
+}
+
+// taskTable shows a large job's first tasks, and the one that is to blame.
+func taskTable(run *record.Run) string {
+	var shown []record.Task
+	for i, task := range run.Tasks {
+		if i < maxListed || run.Cause != nil && task.Task == run.Cause.Task {
+			shown = append(shown, task)
+		}
+	}
+	table := history.TaskTable(shown)
+	if more := len(run.Tasks) - len(shown); more > 0 {
+		table += fmt.Sprintf("and %d more; see `muster show`\n", more)
+	}
+	return table
+}

@@ -1,0 +1,122 @@
+// Package event is what happens to a job, as typed values, and the one function
+// that folds them into its record: RunState.Apply.
+package event
+
+import (
+	"time"
+
+	"muster/internal/record"
+	"muster/internal/search"
+)
+
+// An Event is one thing that happened. Nothing in it changes once it is made.
+type Event struct {
+	Time    time.Time
+	Attempt int           // 0 outside an attempt.
+	Trial   *search.Trial // nil outside a trial.
+	Member  Member        // Zero if it is about no one member.
+	Detail  Detail
+}
+
+// Member is the executor that an event is about.
+type Member struct {
+	Place      int
+	Task, Host string
+	Pid        int
+}
+
+// Detail is the kind of an event, with what belongs to that kind: one of the
+// types below. Their text may come from a member.
+type Detail interface{ entry() Entry }
+
+// What the reservation rules see and decide.
+type (
+	// Joined is an executor that was given a place.
+	Joined struct{ Present, Places int }
+	// Refused is an executor that was not.
+	Refused struct{ Why string }
+	// Left is a member that went in good order.
+	Left struct{ Why string }
+	// Lost is a member that went without a word.
+	Lost struct{ Why string }
+	// Waiting is a reminder of who has not joined.
+	Waiting struct{ Text string }
+	// Assigned is a member that was given its part in an attempt.
+	Assigned struct{ Endpoint string }
+	// Started is an attempt whose commands were told to start.
+	Started struct{}
+	// Exited is a member whose command has ended.
+	Exited struct{ Outcome *Outcome }
+	// Finished is a member that has cleaned up and stored its files.
+	Finished struct{ Outcome *Outcome }
+	// Noticed is a warning that a member's machine will be taken away.
+	Noticed struct {
+		Source, Detail string
+		Left           time.Duration
+	}
+	// Withdrawn is the end of such a warning.
+	Withdrawn struct{ Source string }
+	// Silent is a warning that no task makes progress.
+	Silent struct{ Text string }
+	// Stopping is an attempt that has failed. Verdict is the job's, if no restart will follow.
+	Stopping struct {
+		Cause   *record.Cause
+		Verdict *Verdict
+	}
+	// Restart is a failed attempt that another will follow. A trial's has no Number.
+	Restart struct {
+		Cause         *record.Cause
+		Number, Limit int
+		Pause         time.Duration
+	}
+	// Board is the URL of a member's TensorBoard, or "" once that is gone.
+	Board struct{ URL string }
+	// Output is a piece of the lead's output.
+	Output struct{ Data []byte }
+	// TrialEnded is a trial that will not run again. The server gives it to the
+	// search, which judges it and then has it recorded.
+	TrialEnded struct {
+		Verdict Verdict
+		Metric  *float64
+	}
+	// Ended is the job's verdict.
+	Ended struct{ Verdict Verdict }
+)
+
+// What the driver adds.
+type (
+	// Remembered is a trial that an earlier start of the run finished.
+	Remembered struct {
+		Dir    string
+		Record *record.Run
+	}
+	// Progress is how many of a search's trials are done.
+	Progress struct{ Done, Total int }
+	// MetricGiven is the metric of `muster end`.
+	MetricGiven struct{ Metric float64 }
+	// Closed follows the job's cleanup, and is the last event.
+	Closed struct{}
+)
+
+// Verdict is how a job or a trial ended.
+type Verdict struct {
+	Code  int
+	Cause *record.Cause // nil for success.
+}
+
+// Outcome is how an attempt went for one member.
+type Outcome struct {
+	record.Task
+	Tail string
+	Lag  time.Duration `json:",omitempty"` // How long the report of the exit was held back.
+	// Unstored says which logs or files did not reach the store.
+	Unstored string
+}
+
+// Code is the exit code that the outcome stands for.
+func (o *Outcome) Code() int {
+	if o.ExitCode == nil {
+		return record.OwnError
+	}
+	return *o.ExitCode
+}

@@ -1,0 +1,190 @@
+package event
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"muster/internal/record"
+)
+
+// RunState is the record of a run, or of a trial, while it is being written.
+// Each event costs the same however many tasks there are.
+type RunState struct {
+	run     record.Run
+	tasks   []record.Task        // By place; a blank one has not been assigned.
+	trials  map[string]*RunState // Those that have begun and not ended.
+	scored  int                  // Trials that count towards the average.
+	longest float64              // The training time that the latest attempt has counted so far.
+	// standingMetric is the run's if its lead succeeds and gives none.
+	standingMetric *float64
+}
+
+// NewRunState goes on from run, which has so many places. If the run is being
+// continued, succeeded says that it had ended well: its metric is then no
+// failed attempt's, and stands until another is given.
+func NewRunState(run *record.Run, places int, succeeded bool) *RunState {
+	s := &RunState{run: *run, tasks: make([]record.Task, places), trials: map[string]*RunState{}}
+	if succeeded {
+		s.standingMetric = run.Metric
+	}
+	return s
+}
+
+// Apply folds an event into the record. It returns the records of the trials
+// that have just begun an attempt, or ended.
+func (s *RunState) Apply(e Event) (trials []*record.Run) {
+	e.Time = e.Time.UTC()
+	s.applyToTask(e.Member.Place, e)
+	if e.Trial != nil {
+		s.trial(e).applyToTask(0, e)
+	}
+	switch d := e.Detail.(type) {
+	case Assigned:
+		if e.Trial != nil {
+			return []*record.Run{s.trial(e).Record(e.Time)}
+		}
+	case Finished:
+		if o := d.Outcome; e.Trial == nil && e.Member.Place == 0 && (o.Metric != nil || o.Status == record.Succeeded) {
+			s.run.Metric = cmp.Or(o.Metric, s.standingMetric)
+		}
+	case MetricGiven:
+		s.run.Metric, s.standingMetric = &d.Metric, &d.Metric
+	case Stopping:
+		if d.Verdict != nil {
+			s.settle(d.Verdict.Cause)
+		}
+	case Ended:
+		s.settle(d.Verdict.Cause)
+		s.run.ExitCode = &d.Verdict.Code
+	case Progress:
+		s.run.Search.Done, s.run.Search.Total = d.Done, d.Total
+	case Remembered:
+		s.score(d.Dir, d.Record)
+	case TrialEnded:
+		s.trial(e).run.Metric, s.trial(e).run.ExitCode = d.Metric, &d.Verdict.Code
+		trials = append(trials, s.endTrial(e.Trial.Dir, d.Verdict.Cause, e.Time))
+		s.score(e.Trial.Dir, trials[0])
+	case Closed:
+		for dir := range s.trials {
+			trials = append(trials, s.endTrial(dir, record.Stopped("the search ended"), e.Time))
+		}
+		s.run.Finish(e.Time)
+	}
+	return trials
+}
+
+func (s *RunState) applyToTask(place int, e Event) {
+	if place < 0 || place >= len(s.tasks) || e.Attempt == 0 {
+		return
+	}
+	switch task := &s.tasks[place]; d := e.Detail.(type) {
+	case Assigned:
+		s.run.Attempts, s.longest = max(s.run.Attempts, e.Attempt), 0
+		*task = record.Task{Task: e.Member.Task, Host: e.Member.Host, Attempt: e.Attempt, Status: record.Running, Span: record.Span{Started: e.Time}}
+	case Exited:
+		o := d.Outcome
+		task.Status, task.ExitCode, task.Reason, task.Message = o.Status, o.ExitCode, o.Reason, o.Message
+		// A member knows how long it ran, but its clock may be off.
+		if task.Started = (time.Time{}); !o.Started.IsZero() {
+			task.Started = e.Time.Add(-o.Duration())
+		}
+		s.finishTask(task, e)
+	case Finished:
+		task.Metric, task.Metrics, task.Usage = d.Outcome.Metric, d.Outcome.Metrics, d.Outcome.Usage
+	case Lost:
+		if task.Status == record.Running {
+			task.Status, task.Reason, task.Message = record.Lost, record.ReasonLost, d.Why
+			s.finishTask(task, e)
+		}
+	}
+}
+
+// finishTask adds a task's time to the totals. A gang trains for as long as its
+// slowest member, whereas trials add up.
+func (s *RunState) finishTask(task *record.Task, e Event) {
+	task.Finish(e.Time)
+	switch role, _, _ := strings.Cut(task.Task, ":"); {
+	case role == "evaluator":
+		s.run.EvaluationSeconds += task.Seconds
+	case e.Trial != nil:
+		s.run.TrainingSeconds += task.Seconds
+	case (role == "chief" || role == "worker") && task.Seconds > s.longest:
+		s.run.TrainingSeconds += task.Seconds - s.longest
+		s.longest = task.Seconds
+	}
+}
+
+func (s *RunState) settle(cause *record.Cause) { s.run.Status, s.run.Cause = cause.Status(), cause }
+
+// trial is the state of the event's trial, which begins with its first event.
+func (s *RunState) trial(e Event) *RunState {
+	if s.trials[e.Trial.Dir] == nil {
+		s.trials[e.Trial.Dir] = NewRunState(&record.Run{
+			Format: record.Format, AppID: s.run.AppID, Kind: s.run.Kind, ID: s.run.ID, Trial: e.Trial.Dir, Status: record.Running,
+			Params: e.Trial.Point.JSON(), Span: record.Span{Started: e.Time},
+		}, 1, false)
+	}
+	return s.trials[e.Trial.Dir]
+}
+
+func (s *RunState) endTrial(dir string, cause *record.Cause, now time.Time) *record.Run {
+	trial := s.trials[dir]
+	delete(s.trials, dir)
+	trial.settle(cause)
+	trial.run.Finish(now)
+	return trial.Record(now)
+}
+
+// score counts a trial into the search's failures, or its best, worst and average.
+func (s *RunState) score(dir string, trial *record.Run) {
+	run := &s.run
+	if trial.Status != record.Succeeded {
+		run.Search.Failed++
+	}
+	if trial.Status != record.Succeeded || trial.Metric == nil {
+		return
+	}
+	this := &record.Scored{Params: trial.Params, Metric: *trial.Metric, Trial: dir}
+	sign := 1.0
+	if run.Search.Direction == "min" {
+		sign = -1
+	}
+	// Ties go by name, so that the order of finishing decides nothing.
+	if b := run.Best; b == nil || sign*this.Metric > sign*b.Metric || this.Metric == b.Metric && dir < b.Trial {
+		run.Best, run.Metric, run.Params = this, trial.Metric, trial.Params
+	}
+	if w := run.Worst; w == nil || sign*this.Metric < sign*w.Metric || this.Metric == w.Metric && dir < w.Trial {
+		run.Worst = this
+	}
+	s.scored++
+	average := this.Metric
+	if n := float64(s.scored); run.Average != nil {
+		average = *run.Average + (this.Metric/n - *run.Average/n) // A sum could overflow.
+	}
+	run.Average = &average
+}
+
+// Status is the run's status so far.
+func (s *RunState) Status() record.Status { return s.run.Status }
+
+// TrialLead is the lead task of a trial that has begun and not ended.
+func (s *RunState) TrialLead(dir string) record.Task { return s.trials[dir].tasks[0] }
+
+// Record is a copy that later events leave alone.
+func (s *RunState) Record(now time.Time) *record.Run {
+	run := s.run
+	run.Updated, run.Tasks = now, make([]record.Task, 0, len(s.tasks))
+	if run.Search != nil {
+		run.Search = new(*run.Search)
+	}
+	if run.Finished.IsZero() {
+		run.Seconds = now.Sub(run.Started).Round(time.Millisecond).Seconds()
+	}
+	for _, task := range s.tasks {
+		if task.Task != "" {
+			run.Tasks = append(run.Tasks, task)
+		}
+	}
+	return &run
+}

@@ -1,0 +1,78 @@
+package reservation
+
+import "muster/internal/event"
+
+// dispatch carries out the rules' outputs in order, outside their lock.
+func (s *Server) dispatch() {
+	for empty := false; ; {
+		s.mu.Lock()
+		batch, latest, closed := s.pending, s.latest, s.closed.Err() != nil
+		deserted := s.rules.verdict != nil && len(s.sessions) == 0
+		s.pending = nil
+		s.mu.Unlock()
+		for _, out := range batch {
+			s.publish(out.events)
+			s.deliver(out.orders)
+		}
+		if deserted && !empty {
+			empty = true
+			close(s.empty)
+		}
+		switch {
+		case closed:
+			return
+		case len(batch) > 0:
+			continue
+		case s.trials != nil:
+			s.feed(latest) // Every result so far has been reported.
+		}
+		select {
+		case <-s.queued:
+		case <-s.closed.Done():
+		}
+	}
+}
+
+func (s *Server) publish(events []event.Event) {
+	for _, e := range events {
+		switch d := e.Detail.(type) {
+		case event.TrialEnded:
+			if stop := s.trials.Report(*e.Trial, d.Verdict, d.Metric); stop != nil {
+				s.step(halt{*stop, crashGrace})
+			}
+		case event.Ended:
+			s.observe(e)
+			close(s.ended)
+		default:
+			s.observe(e)
+		}
+	}
+}
+
+func (s *Server) deliver(orders []delivery) {
+	encoded := map[*Order][]byte{} // An order for many members is encoded once.
+	for _, d := range orders {
+		if encoded[d.order] == nil {
+			encoded[d.order] = encode(d.order)
+		}
+		s.mu.Lock()
+		if ss := s.sessions[d.to]; ss != nil {
+			ss.released = ss.released || d.order.End != nil
+			ss.send(encoded[d.order])
+		}
+		s.mu.Unlock()
+	}
+}
+
+// feed gives the rules a search's next trial, or its end.
+func (s *Server) feed(latest output) {
+	if latest.wantsWork {
+		if trial, attempts, ok := s.trials.Next(); ok {
+			s.step(newTrial{trial, 1, attempts})
+			return
+		}
+	}
+	if latest.idle && s.trials.Done() {
+		s.step(searchDone{})
+	}
+}

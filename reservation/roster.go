@@ -1,0 +1,114 @@
+package reservation
+
+import (
+	"net/netip"
+	"time"
+)
+
+// roster is who holds which place.
+type roster struct {
+	members  map[string]*member
+	places   []*member
+	unplaced []*member // Admitted, with a place still to be chosen.
+	standby  []*member // Waiting for a place to come free.
+	placed   int       // Places that are held.
+	busy     int       // Members in an attempt.
+	leaving  int       // Admitted members that have been told to go.
+	// outside is an address at which a member on another host reached the server.
+	outside string
+}
+
+type member struct {
+	Hello
+	place    int // AnyIndex until it has one.
+	admitted bool
+	leaving  bool
+	notice   *Notice // Its machine is going; Deadline is on the rules' clock.
+
+	attempt     *attempt // nil while it has nothing to do.
+	last        *attempt // Its current attempt, or the one that it has finished.
+	phase       memberPhase
+	silentSince time.Time // Zero unless it is quiet.
+}
+
+func (r *roster) fits(m *member) bool {
+	return r.present() < len(r.places) && (m.Index == AnyIndex || r.places[m.Index] == nil)
+}
+
+func (r *roster) present() int { return r.placed + len(r.unplaced) }
+
+func (r *roster) idle() int { return r.present() - r.busy }
+
+// firstIdle gives up to n placed members that have no attempt, in order of place.
+func (r *roster) firstIdle(n int) (members []*member) {
+	for place := 0; place < len(r.places) && len(members) < n; place++ {
+		if m := r.places[place]; m != nil && m.attempt == nil {
+			members = append(members, m)
+		}
+	}
+	return members
+}
+
+func (r *roster) place(m *member, place int) {
+	m.place, r.places[place] = place, m
+	r.placed++
+}
+
+// placeAll gives out the free places. Executors without a GPU go first to
+// ps roles, and then to the other roles that do not train.
+func (r *roster) placeAll(shape Shape) {
+	if len(r.unplaced) == 0 {
+		return
+	}
+	var queue, without []*member
+	for _, m := range r.unplaced {
+		if m.HasGPU {
+			queue = append(queue, m)
+		} else {
+			without = append(without, m)
+		}
+	}
+	r.unplaced = nil
+	fill := func(from *[]*member, suits func(Role) bool) {
+		for place := 0; place < len(r.places) && len(*from) > 0; place++ {
+			if r.places[place] == nil && suits(shape.Task(place).Role) {
+				r.place((*from)[0], place)
+				*from = (*from)[1:]
+			}
+		}
+	}
+	fill(&without, func(role Role) bool { return role == PS })
+	queue = append(queue, without...)
+	fill(&queue, func(Role) bool { return true })
+}
+
+// endpoint is where peers reach m. One that joined over loopback, while others
+// came from elsewhere, is on the server's host and reached as the server was.
+func (r *roster) endpoint(m *member) Endpoint {
+	if !m.Advertised && r.outside != "" && isLoopback(m.Address) {
+		return Endpoint{r.outside, m.Port}
+	}
+	return Endpoint{m.Address, m.Port}
+}
+
+// attendance names who is there and who is not. Executors without an index are
+// counted into the first free places.
+func (r *roster) attendance(shape Shape) (joined, missing []string) {
+	unplaced := r.unplaced
+	for place, m := range r.places {
+		if m == nil && len(unplaced) > 0 {
+			m, unplaced = unplaced[0], unplaced[1:]
+		}
+		if name := shape.Task(place).String(); m == nil {
+			missing = append(missing, name)
+		} else {
+			joined = append(joined, name+" on "+m.Host)
+		}
+	}
+	return joined, missing
+}
+
+func isLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return err == nil && addr.IsLoopback()
+}

@@ -1,0 +1,147 @@
+package reservation
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"muster/internal/event"
+	"muster/internal/record"
+	"muster/internal/search"
+)
+
+const (
+	// An attempt that fails sooner than this has failed at once.
+	quickFailure = 30 * time.Second
+	maxPause     = time.Minute
+	// maxLosses is how often a trial may lose its executor. A trial can itself be
+	// what kills them, by taking all memory.
+	maxLosses = 3
+)
+
+// work is what attempts are made at: the whole of a gang's job, or one trial of
+// a search. It waits in the queue until enough executors are free.
+type work struct {
+	trial    *search.Trial // nil for a gang's job.
+	size     int           // How many executors it takes.
+	attempts int           // The number of its latest attempt.
+
+	failures, losses int      // Of those attempts, as far as they count towards a limit.
+	quick            int      // Failures at once, in a row.
+	previous         *Verdict // Why a gang's last attempt failed.
+	notBefore        time.Time
+}
+
+// schedule begins the work that can begin, in order. It reports whether the job
+// cannot go on for lack of members.
+func (r *rules) schedule() (lacking bool) {
+	if r.config.Mode == Search {
+		r.roster.placeAll(r.config.Shape) // Its places are all alike, so there is no choice to put off.
+	}
+	for len(r.queue) > 0 {
+		w := r.queue[0]
+		if r.due(w.notBefore) {
+			w.notBefore = time.Time{}
+		}
+		if r.roster.idle() < r.needs(w) {
+			return r.live == 0
+		}
+		if !w.notBefore.IsZero() {
+			return false
+		}
+		r.queue = r.queue[1:]
+		r.roster.placeAll(r.config.Shape)
+		r.begin(w, r.roster.firstIdle(w.size))
+	}
+	return r.roster.present() == 0
+}
+
+// needs is how many executors w waits for. A restart does not wait for a new TensorBoard.
+func (r *rules) needs(w *work) int {
+	if w.previous != nil && r.config.Shape.Boards > 0 && r.roster.places[w.size-1] == nil {
+		return w.size - 1
+	}
+	return w.size
+}
+
+// mayRunAgain reports whether the work of a failed attempt has a try left. A
+// trial is not charged for what befell its executor.
+func (r *rules) mayRunAgain(a *attempt) bool {
+	switch w := a.work; {
+	case w.trial == nil && (a.phase == halting || a.preempted() && slices.ContainsFunc(a.members, r.takesServer)):
+		return false
+	case w.trial != nil && a.preempted():
+		return true
+	case w.trial != nil && a.failure.Cause.Reason == record.ReasonLost:
+		return w.losses+1 < maxLosses
+	default:
+		return w.failures < r.config.MaxRestarts
+	}
+}
+
+// jobVerdict is the job's verdict, if how a ended has decided it.
+func (r *rules) jobVerdict(a *attempt) *Verdict {
+	switch {
+	case a.work.trial == nil && a.failure == nil:
+		return cmp.Or(a.unstored, &Verdict{}) // Training is done; running it again would store no more.
+	case a.work.trial == nil && !r.mayRunAgain(a):
+		return a.failure
+	}
+	return r.halted
+}
+
+// conclude decides what follows an attempt whose members are all done.
+func (r *rules) conclude(a *attempt) {
+	r.live--
+	r.unstored = cmp.Or(r.unstored, a.unstored)
+	switch isTrial, v := a.work.trial != nil, r.jobVerdict(a); {
+	case !isTrial && v != nil:
+		r.end(*v)
+	case a.failure == nil:
+		r.announce(a, event.TrialEnded{Metric: a.metric})
+	case r.halted != nil:
+		// Not the trial's doing. A resumed search runs it again.
+	case isTrial && a.failure.Cause.Reason == record.ReasonStore:
+		r.halt(*a.failure, r.config.Grace) // That executor would fail every trial in turn.
+	case r.mayRunAgain(a):
+		r.requeue(a)
+	default:
+		r.announce(a, event.TrialEnded{Verdict: *a.failure})
+	}
+}
+
+// requeue charges a failed attempt to its work. A gang that keeps failing at
+// once waits longer each time.
+func (r *rules) requeue(a *attempt) {
+	w, restart := a.work, event.Restart{Cause: a.failure.Cause}
+	switch {
+	case w.trial == nil:
+		w.failures++
+		if w.quick++; a.preempted() || !a.started.IsZero() && a.failedAt.Sub(a.started) >= quickFailure {
+			w.quick = 0
+		} else if w.quick > 1 {
+			restart.Pause = min(time.Second<<min(w.quick-2, 10), maxPause)
+		}
+		w.previous, w.notBefore = a.failure, r.now.Add(restart.Pause)
+		restart.Number, restart.Limit = w.failures, r.config.MaxRestarts
+	case a.failure.Cause.Reason == record.ReasonLost:
+		w.losses++
+	case !a.preempted():
+		w.failures++
+	}
+	r.queue = append(r.queue, w)
+	r.announce(a, restart)
+}
+
+// giveUp ends a job whose missing members never came. If it was waiting to
+// restart, the failure that led to that remains its cause.
+func (r *rules) giveUp(missing *record.Cause) {
+	if len(r.queue) == 0 || r.queue[0].previous == nil {
+		r.end(Verdict{Code: record.OwnError, Cause: missing})
+		return
+	}
+	previous := r.queue[0].previous
+	cause := *previous.Cause
+	cause.Message += ".\nThe job could not restart: " + missing.Message
+	r.end(Verdict{Code: previous.Code, Cause: &cause})
+}
