@@ -1,12 +1,14 @@
 package wrapper
 
 import (
-	"errors"
-	"path"
+	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
+	"muster/devices"
+	"muster/internal/console"
 	"muster/internal/proctree"
 	"muster/internal/record"
 	"muster/reservation"
@@ -14,116 +16,183 @@ import (
 
 // attempt is one assignment being carried out.
 type attempt struct {
-	*orders
-	e   *executor
-	dir string         // Its directory in the run.
-	log *logrus.Logger // Also writes to the attempt's logfile, once that is open.
-	env []string
+	assignment *assignment
+	program    *program
+	workspace  *workspace
+	server     reporter
+	port       *reservation.Port
 
-	*stage // nil until it is set up.
+	host        string
+	hostsServer bool           // The server runs in this process.
+	lone        bool           // No other executor will join.
+	log         *logrus.Logger // Also writes to the attempt's logfile, once that is open.
 
-	outcome reservation.Outcome
-	stopped stop // Zero unless a stop is what ended it.
-}
-
-// failure is an error that ends an attempt before its command runs.
-type failure struct {
-	reason record.Reason
-	code   int
-	error
-}
-
-func (e *executor) newAttempt(o *orders) *attempt {
-	t := &attempt{orders: o, e: e, log: e.Log, dir: record.AttemptDir(o.Task.String(), o.Attempt)}
-	if o.Trial != nil {
-		t.dir = path.Join(o.Trial.Dir, t.dir)
-	}
-	t.outcome.Task = record.Task{Task: o.Task.String(), Host: e.host, Attempt: o.Attempt}
-	return t
+	files  *attemptFiles // nil until they are open.
+	result result
 }
 
 // run answers the assignment, whatever happens, with Exited and then Done.
-func (t *attempt) run() {
-	defer func() { t.e.server.Send(reservation.Report{Done: &t.outcome}) }()
-	defer t.store()
+func (a *attempt) run() {
+	outcome, log := &a.result.outcome, a.log
+	outcome.Task = record.Task{Task: a.assignment.Task.String(), Host: a.host, Attempt: a.assignment.Attempt}
+	defer func() { a.server.Send(reservation.Report{Done: outcome}) }()
 
-	if err := t.perform(); err != nil {
-		t.settleUnstarted(err)
+	if err := a.perform(); err != nil {
+		if s, stopped := a.assignment.shutdown.why(); stopped {
+			a.settleStopped(s, s.Code, "was stopped")
+		} else {
+			failed := failedToStart(err)
+			a.log.Errorf("%s %s", a.assignment.Task, failed.message)
+			a.settle(failed)
+		}
+	}
+	if a.files == nil {
+		return
+	}
+	if trial := a.assignment.Trial; trial != nil && (outcome.Status == record.Succeeded || outcome.Status == record.Failed) && !outcome.Started.IsZero() {
+		if err := a.files.describeTrial(trial, outcome.Task); err != nil {
+			a.log.Warnf("TensorBoard will not list this trial: %v", err)
+		}
+	}
+	if err := a.files.store(outcome.Task); err != nil {
+		outcome.Unstored = fmt.Sprintf("could not store all its logs and files: %v", err)
+		log.Errorf("%s %s", a.assignment.Task, outcome.Unstored)
 	}
 }
 
-func (t *attempt) perform() error {
+// perform returns an error if it ran no command.
+func (a *attempt) perform() (err error) {
+	task, stopping := a.assignment.Assignment, a.assignment.shutdown.begun
 	// Peers probe this member's port until it answers, so that comes before
 	// anything that can be slow.
-	unreachable := t.CheckPeers(t.halt.begun, t.e.port)
+	unreachable := task.CheckPeers(stopping, a.port)
 
-	if err := t.setStage(); err != nil {
-		return failure{record.ReasonStore, record.OwnError, err}
+	if a.files, err = a.workspace.openAttempt(stopping, task); err != nil {
+		return setupError{record.ReasonStore, err}
+	}
+	a.log = console.Tee(a.log, a.files.logfile)
+	if err := a.files.makeScratch(); err != nil {
+		a.log.Warnf("no metric can be recorded: %v", err)
 	}
 	if unreachable != nil {
-		return failure{record.ReasonUnreachable, record.OwnError, unreachable}
+		return setupError{record.ReasonUnreachable, unreachable}
 	}
-	if err := t.files.Pull(t.halt.begun); err != nil {
-		return failure{record.ReasonStore, record.OwnError, err}
+	if err := a.files.mirror.Pull(stopping); err != nil {
+		return setupError{record.ReasonStore, err}
 	}
 
-	stopRendezvous, err := t.prepareEnvironment()
+	env, warning := commandEnvironment(a.program.env, task, a.files.paths())
+	if warning != "" {
+		a.log.Warn(warning)
+	}
+	env, stopRendezvous, err := joinHorovod(env, task, a.port)
 	if err != nil {
-		return failure{record.ReasonUnreachable, record.OwnError, err}
+		return setupError{record.ReasonUnreachable, err}
 	}
 	defer stopRendezvous()
 
-	t.e.server.Send(reservation.Report{Ready: true})
+	a.server.Send(reservation.Report{Ready: true})
 	select {
-	case <-t.start:
-	case <-t.halt.begun.Done():
+	case <-a.assignment.start:
+	case <-stopping.Done():
 	}
-	if err := t.halt.begun.Err(); err != nil {
+	if err := stopping.Err(); err != nil {
 		return err
 	}
-	defer t.awaitFinale()()
+	defer stopAfterTraining(a.assignment, a.files.mirror, a.workspace.board, a.log)()
 
-	if t.Mode == reservation.Open || t.Task.Role == reservation.TensorBoard {
-		t.outcome.Started = time.Now()
-		<-t.halt.begun.Done()
-		return t.halt.begun.Err()
+	if task.Mode == reservation.Open || task.Task.Role == reservation.TensorBoard {
+		a.result.outcome.Started = time.Now()
+		<-stopping.Done()
+		return stopping.Err()
 	}
-	return t.train()
+	return a.train(expandArguments(a.program.argv, a.files.mirror.Dir(), task.Trial), env)
 }
 
-// settleUnstarted gives the outcome of an attempt that ran no command.
-func (t *attempt) settleUnstarted(err error) {
-	if s, stopped := t.halt.why(); stopped {
-		t.settleStopped(s, s.Code, "was stopped")
-		return
+// train runs the command, and leaves none of its processes behind.
+func (a *attempt) train(argv, env []string) error {
+	task, outcome, shutdown := a.assignment.Assignment, &a.result.outcome, a.assignment.shutdown
+	cmd := &command{tree: proctree.Tree{SignalAll: a.program.signalTree}, shutdown: shutdown, grace: a.assignment.grace, log: a.log}
+
+	out := &output{log: a.files.output, giveUp: shutdown.urgent}
+	if task.ShowOutput && task.Index == 0 {
+		out.relay = startRelay(a.server)
 	}
-	f := failure{record.ReasonExit, record.OwnError, err}
-	if exec, ok := errors.AsType[*proctree.ExecError](err); ok {
-		f.code = exec.Code
+	if err := out.open(a.program.stdout, a.program.stderr); err != nil {
+		return err
 	}
-	errors.As(err, &f)
-	message := f.Error()
-	if f.reason == record.ReasonExit {
-		message = "could not start: " + message
+	defer func() {
+		if outcome.Metric, outcome.Metrics = a.files.readMetric(a.log); !outcome.Started.IsZero() {
+			a.log.Infof("finished: the command %s; took %s", outcome.Message, console.Duration(outcome.Duration()))
+		}
+	}()
+
+	usage := devices.Watch(devices.Options{
+		Start: proctree.StartHelper, Env: env, Interval: a.program.gpuInterval, Pids: cmd.tree.Pids, Log: a.log, Usage: a.files.usage,
+	})
+	defer func() { outcome.Usage, _ = json.Marshal(usage.Stop()) }() // Usage is optional.
+	defer func() {
+		outcome.Tail = out.close()
+		if skipped := a.program.stdout.takeSkipped() + a.program.stderr.takeSkipped(); skipped > 0 {
+			a.log.Warnf("up to %d bytes of output were not shown, because nothing was reading them; output.log has them", skipped)
+		}
+	}()
+
+	oom := watchOOM()
+	defer oom.stop()
+
+	stopNotices := relayNotices(a.assignment.notices, a.server, a.files, a.log)
+	defer stopNotices()
+
+	// The arguments may hold credentials.
+	a.log.Infof("started %s (%s) on %s", console.Quote(argv[0]), title(task), a.host)
+	stopSignals, err := cmd.start(proctree.Spec{Argv: argv, Env: env, Stdin: a.program.stdin, Stdout: out.stdout, Stderr: out.stderr}, a.assignment.signals)
+	if err != nil {
+		return err
 	}
-	t.log.Errorf("%s %s", t.Task, message)
-	t.settle(record.Failed, f.reason, f.code, message)
+	outcome.Started = time.Now()
+	defer stopSignals()
+	defer watchProgress(task, out, a.files, a.server)()
+
+	var byItself bool
+	if byItself, outcome.Lag = cmd.wait(); byItself {
+		outcome.Tail = out.tail()
+		a.settle(exitedByItself(cmd.process.Wait(), oom.explain(usage.Memory())))
+		cmd.stopLeftovers()
+		return nil
+	}
+	stopNotices() // A SIGTERM handler may look for the notice that caused the stop.
+	s, _ := shutdown.why()
+	if s.own || !a.lone {
+		a.log.Infof("stopping: %s", s.Why)
+	}
+	a.workspace.spool.Kick() // Whoever is stopping us may kill the whole container next.
+	exit := cmd.stop(s.Reason == record.ReasonStalled)
+	a.settleStopped(s, exit.Code, "was stopped, and "+exit.String())
+	return nil
 }
 
-func (t *attempt) settleStopped(s stop, code int, how string) {
-	t.stopped = s
-	status, reason := s.status(t.e.Dialer.InProcess())
-	if status == record.Succeeded {
-		code, how = 0, "was stopped: "+s.Why
-	}
-	t.settle(status, reason, code, how)
+func (a *attempt) settleStopped(s stop, code int, message string) {
+	a.result.signaled = s.own
+	a.settle(stoppedBy(s, a.hostsServer, code, message))
 }
 
 // settle tells the server how the command ended, so that peers need not wait
 // for this member's cleanup.
-func (t *attempt) settle(status record.Status, reason record.Reason, code int, message string) {
-	o := &t.outcome
-	o.Status, o.Reason, o.ExitCode, o.Message = status, reason, &code, message
+func (a *attempt) settle(e ending) {
+	o := &a.result.outcome
+	o.Status, o.Reason, o.ExitCode, o.Message = e.status, e.reason, &e.code, e.message
 	o.Finish(time.Now().Add(-o.Lag))
-	t.e.server.Send(reservation.Report{Exited: o})
+	a.server.Send(reservation.Report{Exited: o})
+}
+
+func title(a *reservation.Assignment) string {
+	title := a.Task.String()
+	if a.Trial != nil {
+		title = "trial " + a.Trial.Dir
+	}
+	if a.Attempt > 1 || a.Mode == reservation.Gang {
+		title += fmt.Sprintf(", attempt %d", a.Attempt)
+	}
+	return title
 }

@@ -6,57 +6,78 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/sirupsen/logrus"
+
 	"muster/internal/proctree"
 	"muster/internal/record"
+	"muster/internal/spool"
 	"muster/reservation"
 	"muster/tensorboard"
 )
 
-// hostsBoard reports whether this executor is to run TensorBoard, and can.
-func (e *executor) hostsBoard(a *reservation.Assignment) bool {
+// boardHost runs the job's TensorBoard, if that falls to this executor.
+type boardHost struct {
+	env        []string
+	python     string
+	ports      reservation.PortRange
+	server     reporter
+	serverLost func() bool
+	log        logrus.FieldLogger
+
+	// Set by start. gone is closed when this executor has no TensorBoard, or no longer.
+	gone chan struct{}
+	stop func()
+}
+
+// wanted reports whether this executor is to run TensorBoard, and can.
+func (b *boardHost) wanted(a *reservation.Assignment) bool {
 	asLead := a.Index == 0 && (a.TensorBoard == "auto" || a.TensorBoard == "lead")
 	if !asLead && a.Task.Role != reservation.TensorBoard {
 		return false
 	}
-	_, err := tensorboard.Find(e.Env, e.python())
+	_, err := tensorboard.Find(b.env, b.python)
 	if err != nil && a.TensorBoard == "auto" {
-		e.Log.Info(err)
+		b.log.Info(err)
 	} else if err != nil {
-		e.Log.Warn(err)
+		b.log.Warn(err)
 	}
 	return err == nil
 }
 
-// python is the command's interpreter, if it has one: TensorBoard is likely to
+// interpreter is the command's Python, if it has one: TensorBoard is likely to
 // be installed beside it.
-func (e *executor) python() string {
-	if len(e.Command) > 0 && strings.HasPrefix(filepath.Base(e.Command[0]), "python") {
-		return e.Command[0]
+func interpreter(command []string) string {
+	if len(command) > 0 && strings.HasPrefix(filepath.Base(command[0]), "python") {
+		return command[0]
 	}
 	return ""
 }
 
-// startBoard runs TensorBoard in the background until stop is called. Trouble
-// with it is only ever a warning.
-func (e *executor) startBoard(a *reservation.Assignment, w *workspace) (stop func()) {
-	return spawn(func(ctx context.Context) {
-		defer close(w.noBoard)
-		if err := e.serveBoard(ctx, a, w); err != nil && ctx.Err() == nil {
-			e.Log.Warnf("going on without TensorBoard: %v", err)
+// start runs TensorBoard on files in the background, if it is wanted.
+// Trouble with it is only ever a warning.
+func (b *boardHost) start(wanted bool, address string, files *spool.Mirror, run *spool.Spool) {
+	b.gone = make(chan struct{})
+	b.stop = spawn(func(ctx context.Context) {
+		defer close(b.gone)
+		if !wanted {
+			return
+		}
+		if err := b.serve(ctx, address, files.Dir(), run); err != nil && ctx.Err() == nil {
+			b.log.Warnf("going on without TensorBoard: %v", err)
 		}
 	})
 }
 
-func (e *executor) serveBoard(ctx context.Context, a *reservation.Assignment, w *workspace) error {
-	port, err := e.Ports.Hold()
+func (b *boardHost) serve(ctx context.Context, address, dir string, run *spool.Spool) error {
+	port, err := b.ports.Hold()
 	if err != nil {
 		return err
 	}
 	defer port.Release()
 
 	board, err := tensorboard.Start(tensorboard.Options{
-		Start: proctree.StartHelper, Env: e.Env, Python: e.python(),
-		Dirs: []string{w.files.Dir()}, Host: listenHost(a.Address), Port: port.Number,
+		Start: proctree.StartHelper, Env: b.env, Python: b.python,
+		Dirs: []string{dir}, Host: listenHost(address), Port: port.Number,
 	})
 	if err != nil {
 		return err
@@ -67,14 +88,14 @@ func (e *executor) serveBoard(ctx context.Context, a *reservation.Assignment, w 
 	if err != nil {
 		return err
 	}
-	url = strings.Replace(url, reservation.Endpoint{Host: listenHost(a.Address), Port: port.Number}.String(),
-		reservation.Endpoint{Host: a.Address, Port: port.Number}.String(), 1)
-	e.Log.Infof("TensorBoard is at %s", url)
-	e.server.Send(reservation.Report{Board: &url})
+	url = strings.Replace(url, reservation.Endpoint{Host: listenHost(address), Port: port.Number}.String(),
+		reservation.Endpoint{Host: address, Port: port.Number}.String(), 1)
+	b.log.Infof("TensorBoard is at %s", url)
+	b.server.Send(reservation.Report{Board: &url})
 	defer func() {
-		e.server.Send(reservation.Report{Board: new("")})
-		if _, _, lost := e.inbox.ending(); lost != nil {
-			w.spool.Delete(record.BoardFile) // The server is not there to do it.
+		b.server.Send(reservation.Report{Board: new("")})
+		if b.serverLost() {
+			run.Delete(record.BoardFile) // The server is not there to do it.
 		}
 	}()
 

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
+
+	"github.com/sirupsen/logrus"
 
 	"muster/devices"
 	"muster/internal/console"
@@ -17,19 +18,20 @@ import (
 )
 
 const (
-	// faultPatience is how long an executor that cannot run its command looks
+	// faultTimeout is how long an executor that cannot run its command looks
 	// for a server to tell.
-	faultPatience = 2 * time.Second
-	// patientAfter is when an executor first says that it waits for the server.
-	patientAfter = 2 * time.Second
+	faultTimeout = 2 * time.Second
+	// firstReminder is when an executor first says that it waits for the server.
+	firstReminder = 2 * time.Second
 )
 
-func newExecutor(o Options) *executor {
-	host, _ := os.Hostname() // Only a label.
-	return &executor{
-		Options: o, host: host, inbox: newInbox(o),
-		stdout: &terminal{file: o.Stdout}, stderr: &terminal{file: o.Stderr},
-	}
+// joiner is what an executor needs to join its job.
+type joiner struct {
+	dialer       *reservation.Dialer
+	timeout      time.Duration
+	lone         bool
+	command, env []string
+	log          logrus.FieldLogger
 }
 
 // CheckCommand makes sure that a command can be found, unless its name depends
@@ -42,59 +44,54 @@ func CheckCommand(command, env []string) error {
 	return err
 }
 
-// join sets e.server, or says with what code to exit.
-func (e *executor) join() (int, error) {
-	hello := reservation.Hello{
-		Index: e.Index, Host: e.host, Pid: os.Getpid(), Standby: e.Standby,
-		Address: e.Advertise, Advertised: e.Advertise != "", Port: e.port.Number,
-	}
-	if fault, ok := errors.AsType[*proctree.ExecError](CheckCommand(e.Command, e.Env)); ok {
-		e.reportFault(hello, fault)
-		return fault.Code, fault
+// join gives the session with the server, or else says with what code to exit.
+func (j joiner) join(control *control, hello reservation.Hello) (*reservation.Client, int, error) {
+	if fault, ok := errors.AsType[*proctree.ExecError](CheckCommand(j.command, j.env)); ok {
+		j.reportFault(control.leaving, hello, fault)
+		return nil, fault.Code, fault
 	}
 
-	ctx, cancel := context.WithTimeout(e.inbox.leaving, e.JoinTimeout)
+	ctx, cancel := context.WithTimeout(control.leaving, j.timeout)
 	defer cancel()
-	if !e.Lone {
-		hello.HasGPU, hello.GPUs = e.describeGPUs(ctx)
+	if !j.lone {
+		hello.HasGPU, hello.GPUs = describeGPUs(ctx, j.env)
 	}
-	since, next := time.Now(), patientAfter
-	e.Dialer.Waiting = func(err error) {
+	since, next := time.Now(), firstReminder
+	j.dialer.Waiting = func(err error) {
 		if time.Since(since) > next {
-			e.Log.Infof("waiting for the server at %s: %v", e.Dialer.Address, err)
+			j.log.Infof("waiting for the server at %s: %v", j.dialer.Address, err)
 			next += min(2*next, time.Minute)
 		}
 	}
-	server, err := e.Dialer.Join(ctx, hello)
+	server, err := j.dialer.Join(ctx, hello)
 	if err == nil {
-		e.server = server
-		return 0, nil
+		return server, 0, nil
 	}
-	if left, _, _ := e.inbox.ending(); left != nil {
-		return left.Code, nil
+	if left := control.release().left; left != nil {
+		return nil, left.Code, nil
 	}
 	if ctx.Err() != nil {
-		err = fmt.Errorf("%w.\nGave up after %s. Check --join and that the server runs, or raise --join-timeout", err, console.Duration(e.JoinTimeout))
+		err = fmt.Errorf("%w.\nGave up after %s. Check --join and that the server runs, or raise --join-timeout", err, console.Duration(j.timeout))
 	}
-	return record.OwnError, err
+	return nil, record.OwnError, err
 }
 
 // reportFault ends the job now, rather than at its join timeout.
-func (e *executor) reportFault(hello reservation.Hello, fault *proctree.ExecError) {
-	ctx, cancel := context.WithTimeout(e.inbox.leaving, faultPatience)
+func (j joiner) reportFault(ctx context.Context, hello reservation.Hello, fault *proctree.ExecError) {
+	ctx, cancel := context.WithTimeout(ctx, faultTimeout)
 	defer cancel()
 	hello.Fault = &reservation.Outcome{Task: record.Task{ExitCode: &fault.Code, Message: "could not start: " + fault.Error()}}
-	if server, err := e.Dialer.Join(ctx, hello); err == nil {
+	if server, err := j.dialer.Join(ctx, hello); err == nil {
 		server.Close()
 	}
 }
 
 // describeGPUs reports whether the command will see a GPU, and a key that is
 // equal for executors on one host that see the same ones.
-func (e *executor) describeGPUs(ctx context.Context) (found bool, key string) {
-	gpus, _ := devices.List(ctx, proctree.StartHelper, e.Env) // The attempt's monitor warns of a bad driver.
+func describeGPUs(ctx context.Context, env []string) (found bool, key string) {
+	gpus, _ := devices.List(ctx, proctree.StartHelper, env) // The attempt's monitor warns of a bad driver.
 	if len(gpus) == 0 {
-		return false, environ.Get(e.Env, "CUDA_VISIBLE_DEVICES")
+		return false, environ.Get(env, "CUDA_VISIBLE_DEVICES")
 	}
 	for _, gpu := range gpus {
 		key += gpu.UUID + ","

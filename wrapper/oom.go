@@ -46,13 +46,13 @@ func watchOOM() *oomWatch {
 	return w
 }
 
-func (w *oomWatch) justKilled() bool {
+// explain gives "" unless there has just been a kill. sample is the command's memory.
+func (w *oomWatch) explain(sample uint64) string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.memory.Kills() > w.older
-}
-
-func (w *oomWatch) describe(sample uint64) string {
+	if w.memory.Kills() <= w.older {
+		return ""
+	}
 	limit, used := "the host's memory was exhausted", "it had not been sampled yet"
 	if bytes := w.memory.Limit(); bytes > 0 {
 		limit = fmt.Sprintf("the limit is %d MiB", bytes>>20)

@@ -1,6 +1,7 @@
 package wrapper
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -34,34 +35,30 @@ type Streams struct {
 type output struct {
 	stdout, stderr *os.File // For the command.
 
-	log   io.Writer
-	halt  *halt
-	relay *relay // nil unless the server shows this task's output.
-	pipes []*pipe
-	pumps sync.WaitGroup
-	last  atomic.Pointer[time.Time] // When it last wrote.
+	log    io.Writer
+	giveUp context.Context // Ends when a stuck terminal may be passed over.
+	relay  *relay          // nil unless the server shows this task's output.
+	pipes  []*pipe
+	pumps  sync.WaitGroup
+	last   atomic.Pointer[time.Time] // When it last wrote.
 
 	mu     sync.Mutex
 	recent []byte
 }
 
-func (t *attempt) openOutput() (*output, error) {
-	o := &output{log: t.output, halt: t.halt}
+// open makes the command's pipes.
+func (o *output) open(stdout, stderr *terminal) (err error) {
 	o.last.Store(new(time.Now()))
-	if t.ShowOutput && t.Index == 0 {
-		o.relay = startRelay(t.e.server)
-	}
-	var err error
-	o.stdout, err = o.pipeTo(t.e.stdout)
+	o.stdout, err = o.pipeTo(stdout)
 	// Where both streams go to one place, one pipe keeps them in exact order.
-	if o.stderr = o.stdout; err == nil && !console.SameFile(t.e.Stdout, t.e.Stderr) {
-		o.stderr, err = o.pipeTo(t.e.stderr)
+	if o.stderr = o.stdout; err == nil && !console.SameFile(stdout.file, stderr.file) {
+		o.stderr, err = o.pipeTo(stderr)
 	}
 	if err != nil {
 		o.close()
-		return nil, fmt.Errorf("make a pipe: %w", err)
+		return fmt.Errorf("make a pipe: %w", err)
 	}
-	return o, nil
+	return nil
 }
 
 // pipeTo makes a pipe for the command and starts copying from it.
@@ -108,7 +105,7 @@ func (o *output) pump(from *pipe, to *terminal) {
 		}
 		o.keep(chunk[:n])
 		from.kept.Add(int64(n))
-		if !shown(o.halt) {
+		if !shown(o.giveUp) {
 			chunk = make([]byte, chunkSize) // The stuck write still holds the old one.
 		}
 		o.last.Store(new(time.Now()))
@@ -146,14 +143,6 @@ func (o *output) tail() string {
 		}
 	}
 	return strings.Join(lines, "\n")
-}
-
-func (t *attempt) closeOutput(o *output) {
-	t.outcome.Tail = o.close()
-	if skipped := t.e.stdout.skipped + t.e.stderr.skipped; skipped > 0 {
-		t.log.Warnf("up to %d bytes of output were not shown, because nothing was reading them; output.log has them", skipped)
-	}
-	t.e.stdout.skipped, t.e.stderr.skipped = 0, 0
 }
 
 // close copies what is left, once the command's tree has ended, and gives the tail.

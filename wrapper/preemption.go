@@ -7,16 +7,18 @@ import (
 	"os"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"muster/internal/preempt"
 	"muster/internal/record"
 	"muster/reservation"
 )
 
 // watchPreemption passes this machine's notices on to the server.
-func (e *executor) watchPreemption() (stop func()) {
+func watchPreemption(server reporter, provider, endpoint string, log logrus.FieldLogger) (stop func()) {
 	return spawn(func(ctx context.Context) {
-		preempt.Watch(ctx, e.Preempt, e.PreemptEndpoint, e.Log, func(n preempt.Notice) {
-			e.server.Send(reservation.Report{Notice: &reservation.Notice{
+		preempt.Watch(ctx, provider, endpoint, log, func(n preempt.Notice) {
+			server.Send(reservation.Report{Notice: &reservation.Notice{
 				Source: n.Source, Detail: n.Detail, Left: time.Until(n.Deadline), Withdrawn: n.Withdrawn,
 			}})
 		})
@@ -25,23 +27,22 @@ func (e *executor) watchPreemption() (stop func()) {
 
 // relayNotices keeps MUSTER_PREEMPT_FILE true to what the server says of any
 // member. Once stop has returned, every notice received before it is posted.
-func (t *attempt) relayNotices() (stop func()) {
+func relayNotices(notices <-chan reservation.Notice, server reporter, files *attemptFiles, log logrus.FieldLogger) (stop func()) {
 	return spawn(func(ctx context.Context) {
-		for ctx.Err() == nil || len(t.notices) > 0 {
+		for ctx.Err() == nil || len(notices) > 0 {
 			select {
 			case <-ctx.Done():
-			case n := <-t.notices:
-				t.e.server.Send(reservation.Report{Upload: t.files.LongestUpload()})
-				if err := t.postNotice(n); err != nil {
-					t.log.Warnf("cannot tell the command of the preemption: %v", err)
+			case n := <-notices:
+				server.Send(reservation.Report{Upload: files.mirror.LongestUpload()})
+				if err := postNotice(files.paths().preemptFile, n, log); err != nil {
+					log.Warnf("cannot tell the command of the preemption: %v", err)
 				}
 			}
 		}
 	})
 }
 
-func (t *attempt) postNotice(n reservation.Notice) error {
-	name := t.preemptFile()
+func postNotice(name string, n reservation.Notice, log logrus.FieldLogger) error {
 	if n.Withdrawn {
 		if err := os.Remove(name); !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -53,6 +54,6 @@ func (t *attempt) postNotice(n reservation.Notice) error {
 	if err := os.WriteFile(name+".new", content, 0o666); err != nil {
 		return err
 	}
-	t.log.Infof("%s will be preempted by %s (notice from %s)", n.Task, deadline.Format(time.RFC3339), n.Source)
+	log.Infof("%s will be preempted by %s (notice from %s)", n.Task, deadline.Format(time.RFC3339), n.Source)
 	return os.Rename(name+".new", name)
 }

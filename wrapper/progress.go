@@ -12,12 +12,12 @@ import (
 // watchProgress tells the server when the command has written no output and
 // changed no file for the job's quiet time, and when it does so again. Busy
 // processors do not count: a stuck collective spins.
-func (t *attempt) watchProgress(out *output) (stop func()) {
+func watchProgress(a *reservation.Assignment, out *output, files *attemptFiles, server reporter) (stop func()) {
 	return spawn(func(ctx context.Context) {
-		if t.Quiet <= 0 || !t.Task.Role.Trains() {
+		if a.Quiet <= 0 || !a.Task.Role.Trains() {
 			return
 		}
-		ticker := time.NewTicker(t.QuietPoll())
+		ticker := time.NewTicker(a.QuietPoll())
 		defer ticker.Stop()
 		// Peers may write to the output directory too, so it cannot say who went quiet first.
 		var own, shared change
@@ -27,17 +27,17 @@ func (t *attempt) watchProgress(out *output) (stop func()) {
 				return
 			case <-ticker.C:
 			}
-			own.note(t.logfile.theirs() + fingerprint(ctx, t.metricFile()))
+			own.note(files.logfile.commandBytes() + fingerprint(ctx, files.paths().metricFile))
 			silent := min(time.Since(*out.last.Load()), time.Since(own.at))
 			// The directory is scanned only in silence, and seldom until it matters.
-			if min(silent, time.Since(shared.at)) >= t.Quiet || min(silent, time.Since(shared.looked)) >= t.Quiet/10 {
-				shared.note(fingerprint(ctx, t.files.Dir()))
+			if min(silent, time.Since(shared.at)) >= a.Quiet || min(silent, time.Since(shared.looked)) >= a.Quiet/10 {
+				shared.note(fingerprint(ctx, files.mirror.Dir()))
 			}
-			overdue := min(silent, time.Since(shared.at)) >= t.Quiet
+			overdue := min(silent, time.Since(shared.at)) >= a.Quiet
 			if overdue && !quiet {
-				t.e.server.Send(reservation.Report{Quiet: &reservation.Quiet{Silent: silent}})
+				server.Send(reservation.Report{Quiet: &reservation.Quiet{Silent: silent}})
 			} else if quiet && !overdue {
-				t.e.server.Send(reservation.Report{Active: true})
+				server.Send(reservation.Report{Active: true})
 			}
 			quiet = overdue
 		}

@@ -14,7 +14,7 @@ const (
 	relayBytes    = 32 << 10
 )
 
-// reporter is what a relay needs of its session with the server.
+// reporter is what an attempt needs of its session with the server.
 type reporter interface {
 	Send(reservation.Report)
 	Congested() bool

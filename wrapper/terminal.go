@@ -23,14 +23,14 @@ type terminal struct {
 }
 
 // show starts writing p. wait then reports whether p may be reused.
-func (t *terminal) show(p []byte) (wait func(*halt) bool) {
+func (t *terminal) show(p []byte) (wait func(context.Context) bool) {
 	if t.stuck != nil {
 		select {
 		case <-t.stuck:
 			t.stuck = nil
 		default:
 			t.skipped += len(p)
-			return func(*halt) bool { return true }
+			return func(context.Context) bool { return true }
 		}
 	}
 	done := make(chan struct{})
@@ -38,12 +38,18 @@ func (t *terminal) show(p []byte) (wait func(*halt) bool) {
 		defer close(done)
 		t.write(p)
 	}()
-	return func(h *halt) bool {
-		if !finishes(h.pressing, done) {
+	return func(giveUp context.Context) bool {
+		if !finishes(giveUp, done) {
 			t.stuck, t.skipped = done, t.skipped+len(p)
 		}
 		return t.stuck == nil
 	}
+}
+
+// takeSkipped gives how many bytes may not have been shown since the last call.
+func (t *terminal) takeSkipped() (n int) {
+	n, t.skipped = t.skipped, 0
+	return n
 }
 
 func finishes(stopping context.Context, done <-chan struct{}) bool {

@@ -1,137 +1,112 @@
 package wrapper
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
+	"path"
+	"path/filepath"
 	"slices"
-	"time"
+
+	"github.com/sirupsen/logrus"
 
 	"muster/internal/blob"
 	"muster/internal/record"
 	"muster/internal/spool"
 	"muster/reservation"
-	"muster/store"
-	"muster/tensorboard"
 )
 
-// visiblePatience is how long a run may take to appear, as on NFS.
-const visiblePatience = 2 * time.Second
-
-var errOtherRun = errors.New("another run is at that path")
-
 // workspace is what an executor keeps from one attempt to the next: its way to
-// the store, its copy of the run's files, and TensorBoard.
+// the store, its copy of the run's files, and TensorBoard. The first attempt opens it.
 type workspace struct {
-	store     blob.Store
-	spool     *spool.Spool
-	files     *spool.Mirror // In a search, only what TensorBoard reads; else nil.
-	stopBoard func()
-	// noBoard is closed when this executor has no TensorBoard, or no longer.
-	noBoard chan struct{}
-	shared  bool // The stored and the spool are the server's to close.
+	store  blob.Store
+	spool  *spool.Spool
+	shared bool // The store and the spool are the server's, which opened them and will close them.
+	board  *boardHost
+	log    logrus.FieldLogger
+
+	spoolParents []string
+	onSpool      func(dir string)               // May be nil.
+	onOpen       func(runDir, outputDir string) // May be nil.
+
+	isOpen bool
+	files  *spool.Mirror // In a search, only what TensorBoard reads, or nil.
 }
 
-// openWorkspace also starts TensorBoard, if this executor has it.
-func (e *executor) openWorkspace(ctx context.Context, a *reservation.Assignment, attemptDir string) (_ *workspace, err error) {
-	w := &workspace{store: e.Store, spool: e.Spool, shared: e.Spool != nil, stopBoard: func() {}, noBoard: make(chan struct{})}
-	if !w.shared {
-		if w.store, err = openRun(ctx, a, attemptDir); err != nil {
+// openAttempt opens an attempt's logs and its output directory.
+func (w *workspace) openAttempt(ctx context.Context, a *reservation.Assignment) (_ *attemptFiles, err error) {
+	dir := record.AttemptDir(a.Task.String(), a.Attempt)
+	if a.Trial != nil {
+		dir = path.Join(a.Trial.Dir, dir)
+	}
+	if !w.isOpen {
+		if err := w.open(ctx, a, dir); err != nil {
 			return nil, err
 		}
-		parents := slices.Clone(e.SpoolParents)
+	}
+	mirror := w.files
+	if a.Trial != nil {
+		if mirror, err = w.spool.Mirror(path.Join(a.Trial.Dir, record.FilesDir), spool.MirrorOptions{Lead: true}); err != nil {
+			return nil, fmt.Errorf("cannot make the trial's output directory: %w", err)
+		}
+	}
+	// Beside a local store's files, a full spool disk cannot fail the command's
+	// write of its metric.
+	scratch, local := w.store.LocalPath(path.Join(dir, ".scratch"))
+	if !local {
+		scratch = filepath.Join(w.spool.Dir(), "scratch", "attempt")
+	}
+	return &attemptFiles{
+		spool: w.spool, dir: dir, scratch: scratch, mirror: mirror, ownsMirror: a.Trial != nil,
+		output: w.spool.Log(path.Join(dir, record.OutputFile)), usage: w.spool.Log(path.Join(dir, record.UsageFile)),
+		logfile: &sharedLog{Log: w.spool.Log(path.Join(dir, record.LogFile))},
+	}, nil
+}
+
+// open also starts TensorBoard, if this executor has it.
+func (w *workspace) open(ctx context.Context, a *reservation.Assignment, attemptDir string) (err error) {
+	if !w.shared {
+		if w.store, err = openRun(ctx, a, attemptDir); err != nil {
+			return err
+		}
+		parents := slices.Clone(w.spoolParents)
 		if dir, ok := w.store.LocalPath(attemptDir); ok {
 			parents = append(parents, dir) // It may be the only writable mount.
 		}
-		w.spool = spool.New(w.store, spool.Options{Parents: parents, Interval: a.SyncInterval, Patience: a.UploadTimeout, Log: e.Log})
-		e.Spooling(w.spool.Dir())
+		w.spool = spool.New(w.store, spool.Options{Parents: parents, Interval: a.SyncInterval, Patience: a.UploadTimeout, Log: w.log})
+		if w.onSpool != nil {
+			w.onSpool(w.spool.Dir())
+		}
 	}
 
-	board := e.hostsBoard(a)
+	board := w.board.wanted(a)
 	switch {
 	case a.Mode != reservation.Search:
 		follow := a.Mode == reservation.Gang && (board || a.Task.Role == reservation.Evaluator)
 		w.files, err = w.spool.Mirror(record.FilesDir, spool.MirrorOptions{Lead: a.Index == 0, Follow: follow})
 	case board:
-		w.files, err = w.spool.Mirror(".", spool.MirrorOptions{Follow: true, Only: tensorboard.IsEventFile})
+		w.files, err = w.spool.Mirror(".", spool.MirrorOptions{Follow: true, Only: record.IsEventFile})
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot make the output directory: %w.\nSet --spool-dir to a writable directory", err), w.close())
+		return errors.Join(fmt.Errorf("cannot make the output directory: %w.\nSet --spool-dir to a writable directory", err), w.closeSpool())
 	}
-	if e.Opened != nil {
-		e.Opened(a.RunDir, w.files.Dir())
+	if w.isOpen = true; w.onOpen != nil && w.files != nil {
+		w.onOpen(a.RunDir, w.files.Dir())
 	}
-	if board {
-		w.stopBoard = e.startBoard(a, w)
-	} else {
-		close(w.noBoard)
-	}
-	return w, nil
+	w.board.start(board, a.Address, w.files, w.spool)
+	return nil
 }
 
-// openRun makes sure that this host sees the run and may write to it.
-func openRun(ctx context.Context, a *reservation.Assignment, attemptDir string) (blob.Store, error) {
-	stored, err := store.Open(ctx, a.RunDir)
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the run at %s: %w", a.RunDir, err)
-	}
-	if err := awaitRun(ctx, stored, a); err != nil {
-		_ = stored.Close()
-		return nil, fmt.Errorf("cannot see the run at %s: %w.\nUse a --logdir that every host shares, such as hdfs://", a.RunDir, err)
-	}
-	if err := stored.MkdirAll(ctx, attemptDir); err != nil {
-		_ = stored.Close()
-		return nil, fmt.Errorf("cannot write to the run at %s: %w.\nRun executors as a user who may, or choose another --logdir", a.RunDir, err)
-	}
-	return stored, nil
-}
-
-// awaitRun retries through a short outage of the store.
-func awaitRun(ctx context.Context, stored blob.Store, a *reservation.Assignment) error {
-	for since := time.Now(); ; {
-		err := seeRun(ctx, stored, a.Instance)
-		patience := a.UploadTimeout
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errOtherRun) {
-			patience = visiblePatience
-		}
-		if err == nil || time.Since(since) > patience {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(patience / 10):
-		}
-	}
-}
-
-func seeRun(ctx context.Context, stored blob.Store, instance string) error {
-	if _, local := stored.LocalPath(record.RunFile); !local {
-		_, err := stored.Stat(ctx, record.RunFile)
-		return err
-	}
-	// Each host may have a run of its own at the same local path.
-	r, err := stored.Open(ctx, record.RunFile, 0)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	head, err := io.ReadAll(io.LimitReader(r, 256))
-	if err == nil && !bytes.Contains(head, []byte(instance)) {
-		return errOtherRun
-	}
-	return err
-}
-
-// close may be called on nil.
 func (w *workspace) close() error {
-	if w == nil {
+	if !w.isOpen {
 		return nil
 	}
-	if w.stopBoard(); w.shared {
+	w.board.stop()
+	return w.closeSpool()
+}
+
+func (w *workspace) closeSpool() error {
+	if w.shared {
 		return nil
 	}
 	defer w.store.Close()

@@ -1,12 +1,13 @@
 // Package wrapper is an executor's life: it joins a job, runs one attempt for
-// each assignment, and cleans up after every one. Run (here) and attempt.run
-// tell the story from top to bottom; each resource is followed by its defer.
+// each assignment, and cleans up after every one. Read Run, then attempt.run and
+// attempt.train; each resource is followed by its defer.
 package wrapper
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"sync"
 	"time"
 
@@ -49,51 +50,65 @@ type Options struct {
 	Spool *spool.Spool
 
 	Requests <-chan proctree.Request
-	// Spooling is told of the executor's own spool, in case this process is killed.
+	// Spooling, if set, is told of the executor's own spool, in case this process is killed.
 	Spooling func(dir string)
 	// Opened, if set, is called once there is an output directory.
 	Opened func(runDir, outputDir string)
 	Log    *logrus.Logger
 }
 
-type executor struct {
-	Options
-	host           string
-	stdout, stderr *terminal
-	port           *reservation.Port
-	server         *reservation.Client
-	inbox          *inbox
-	workspace      *workspace // Opened by the first attempt.
-	last           *attempt
-}
-
 // Run lives an executor's life and returns its exit code. An error is one of
 // muster's own, and comes with a code that is not 0.
 func Run(o Options) (code int, err error) {
-	e := newExecutor(o)
-	defer e.inbox.close()
+	host, _ := os.Hostname() // Only a label.
+	control := newControl(o.Requests, o.MaxGrace, o.Log)
+	defer control.close()
 
-	if e.port, err = o.Ports.Hold(); err != nil {
+	port, err := o.Ports.Hold()
+	if err != nil {
 		return record.OwnError, err
 	}
-	defer e.port.Release()
+	defer port.Release()
 
-	if code, err := e.join(); e.server == nil {
+	j := joiner{dialer: o.Dialer, timeout: o.JoinTimeout, lone: o.Lone, command: o.Command, env: o.Env, log: o.Log}
+	server, code, err := j.join(control, reservation.Hello{
+		Index: o.Index, Host: host, Pid: os.Getpid(), Standby: o.Standby, Address: o.Advertise, Advertised: o.Advertise != "", Port: port.Number,
+	})
+	if server == nil {
 		return code, err
 	}
-	defer e.inbox.follow(e.server)()
-	defer e.watchPreemption()()
+	defer control.follow(server)()
+	defer watchPreemption(server, o.Preempt, o.PreemptEndpoint, o.Log)()
 
+	workspace := &workspace{
+		store: o.Store, spool: o.Spool, shared: o.Spool != nil, spoolParents: o.SpoolParents, onSpool: o.Spooling, onOpen: o.Opened, log: o.Log,
+		board: &boardHost{env: o.Env, python: interpreter(o.Command), ports: o.Ports, server: server, serverLost: control.serverLost, log: o.Log},
+	}
 	defer func() { // Logs are flushed last, to keep the final lines.
-		if closeErr := e.workspace.close(); closeErr != nil {
+		if closeErr := workspace.close(); closeErr != nil {
 			code, err = cmp.Or(code, record.OwnError), errors.Join(err, closeErr)
 		}
 	}()
-	for orders := range e.inbox.assignments() {
-		e.last = e.newAttempt(orders)
-		e.last.run()
+
+	program := &program{
+		argv: o.Command, env: o.Env, stdin: o.Stdin, stdout: &terminal{file: o.Stdout}, stderr: &terminal{file: o.Stderr},
+		signalTree: o.SignalTree, gpuInterval: o.GPUInterval,
 	}
-	return e.exitCode()
+	var last *result // A trial's is not the executor's.
+	for assignment := range control.assignments() {
+		a := attempt{
+			assignment: assignment, program: program, workspace: workspace, server: server, port: port,
+			host: host, hostsServer: o.Dialer.InProcess(), lone: o.Lone, log: o.Log,
+		}
+		if a.run(); assignment.Mode != reservation.Search {
+			last = &a.result
+		}
+	}
+	r := control.release()
+	if last == nil && r.left == nil && r.end.Message != "" && !o.Lone {
+		o.Log.Error(r.end.Message)
+	}
+	return exitCode(r, last, o.UntilEnd)
 }
 
 // spawn runs work in the background. The function that it returns cancels the
@@ -106,46 +121,4 @@ func spawn(work func(ctx context.Context)) (stop func()) {
 		cancel()
 		running.Wait()
 	}
-}
-
-func (e *executor) exitCode() (int, error) {
-	code, err := e.ownCode()
-	if _, end, _ := e.inbox.ending(); e.UntilEnd && end.Over {
-		return 0, err
-	} else if e.UntilEnd {
-		return cmp.Or(code, record.OwnError), err
-	}
-	return code, err
-}
-
-// ownCode is the command's code where that tells the truth about this
-// executor's part, and otherwise the job's.
-func (e *executor) ownCode() (int, error) {
-	left, end, lost := e.inbox.ending()
-	code := record.OwnError
-	switch {
-	case left != nil:
-		code = left.Code
-	case lost != nil:
-		return code, lost
-	default:
-		code = end.Code
-	}
-
-	t := e.last
-	if t == nil || t.Mode == reservation.Search {
-		if left == nil && end.Message != "" && !e.Lone {
-			e.Log.Error(end.Message)
-		}
-		return code, nil
-	}
-	switch own := t.outcome.Code(); {
-	case own != 0:
-		return own, nil
-	case t.outcome.Unstored != "":
-		return record.OwnError, nil
-	case t.outcome.Status == record.Succeeded, t.stopped.own:
-		return 0, nil
-	}
-	return code, nil // Stopped for another's sake, which is never a success.
 }

@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"muster/internal/blob"
 
@@ -19,10 +20,11 @@ const memoryLimit = 16 << 20
 
 // A Log is an append-only file on its way to the store.
 type Log struct {
-	spool   *Spool
-	name    string
-	path    string
-	shipper *shipper // Nil if file is the store's own.
+	spool      *Spool
+	name       string
+	path       string
+	shipper    *shipper    // Nil if file is the store's own.
+	incomplete atomic.Bool // A part of it was lost.
 
 	mu      sync.Mutex
 	file    *os.File
@@ -53,6 +55,7 @@ func (s *Spool) Log(name string) *Log {
 	s.serial++
 	if l.file, l.path, l.err = s.createLogFile(l.name); l.err != nil {
 		s.losses[l.name] = loss{cause: l.err}
+		l.incomplete.Store(true)
 		return l
 	}
 	s.latest[l.name] = l
@@ -120,6 +123,7 @@ func (l *Log) write(p []byte) (int, error) {
 }
 
 func (l *Log) lose(bytes int, cause error) {
+	l.incomplete.Store(true)
 	s := l.spool
 	s.mu.Lock()
 	defer s.mu.Unlock()

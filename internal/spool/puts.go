@@ -20,9 +20,23 @@ import (
 
 // put is a queued call to Spool.Put or Spool.Delete.
 type put struct {
-	Name   string `json:"name"`
-	Data   []byte `json:"data,omitempty"`
-	Delete bool   `json:"delete,omitempty"`
+	Name   string   `json:"name"`
+	Data   []byte   `json:"data,omitempty"`
+	Delete bool     `json:"delete,omitempty"`
+	After  []string `json:"after,omitempty"` // Logs that must be stored first.
+}
+
+// PutAfter is Spool.Put for a file that vouches for some logs, which have been
+// closed. It waits until they are stored, by Sync if need be, and is dropped if
+// a part of them was lost.
+func PutAfter(s *Spool, name string, data []byte, logs ...*Log) {
+	p := &put{Name: name, Data: data}
+	for _, l := range logs {
+		if p.After = append(p.After, l.name); l.incomplete.Load() {
+			return
+		}
+	}
+	s.puts.add(p)
 }
 
 // covers reports whether p does all that an earlier put would have done.
@@ -67,9 +81,19 @@ func (q *putQueue) snapshot() []*put {
 	return slices.Clone(q.pending)
 }
 
+// ready leaves out the puts that wait for a log.
+func (q *putQueue) ready() []*put {
+	all, s := q.snapshot(), q.spool
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(all, func(p *put) bool {
+		return slices.ContainsFunc(p.After, func(log string) bool { return s.latest[log] != nil })
+	})
+}
+
 func (q *putQueue) pass(ctx context.Context) error {
 	err := q.send(ctx)
-	if err != nil || q.saved {
+	if err != nil || q.saved || len(q.ready()) < len(q.snapshot()) {
 		_ = q.save() // For the case of a SIGKILL; Close saves again, and reports.
 	}
 	return err
@@ -79,7 +103,7 @@ func (q *putQueue) pass(ctx context.Context) error {
 func (q *putQueue) send(ctx context.Context) error {
 	var refusal error
 	var refused []string
-	for _, p := range q.snapshot() {
+	for _, p := range q.ready() {
 		if slices.ContainsFunc(refused, func(name string) bool { return within(p.Name, name) }) {
 			continue
 		}
@@ -105,11 +129,11 @@ func (q *putQueue) send(ctx context.Context) error {
 }
 
 func (q *putQueue) flush(ctx context.Context) error {
-	if len(q.snapshot()) == 0 {
+	if len(q.ready()) == 0 {
 		return nil
 	}
 	err := q.worker.Await(ctx, q.pass)
-	left := q.snapshot()
+	left := q.ready()
 	switch {
 	case err == nil || len(left) == 0:
 		return nil

@@ -157,6 +157,9 @@ func (s *Spool) Close(ctx context.Context) error {
 		waits = append(waits, m.Close)
 	}
 	err := together(ctx, waits)
+	if err == nil {
+		err = s.puts.flush(ctx) // Those that waited for a log.
+	}
 
 	for _, l := range s.shippers() {
 		l.stop()

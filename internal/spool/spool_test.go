@@ -257,8 +257,10 @@ func TestNoDirectoryMeansBoundedMemory(t *testing.T) {
 		f.fail(nil)
 		wantSays(t, s.Flush(t.Context()), "4 bytes of log were lost")
 		fmt.Fprint(l, "kept")
+		PutAfter(s, "result.json", nil, l)
 		must(t, s.Close(t.Context()))
 		wantStored(t, run, "log", string(make([]byte, memoryLimit))+"kept")
+		wantList(t, run, "", "log")
 	})
 }
 
@@ -309,6 +311,35 @@ func TestSyncFinishesAKeptSpool(t *testing.T) {
 				wantStored(t, run, "result.json", "{}")
 				wantList(t, run, "files", "new")
 				wantSays(t, Sync(t.Context(), s.Dir(), openLocal, nil), "not a spool")
+			})
+		})
+	}
+}
+
+func TestFileThatVouchesForALogNeverArrivesFirst(t *testing.T) {
+	for name, finish := range map[string]func(*testing.T, *faulty, *Spool){
+		"the store recovers":  func(_ *testing.T, f *faulty, _ *Spool) { f.fail(nil); pass(2 * time.Minute) },
+		"it does so in Close": func(t *testing.T, f *faulty, s *Spool) { f.fail(nil); must(t, s.Close(t.Context())) },
+		"sync after Close": func(t *testing.T, f *faulty, s *Spool) {
+			wantIs(t, s.Close(t.Context()), blob.ErrQuota)
+			wantList(t, openStore(t, f.dir), "", "other")
+			must(t, Sync(t.Context(), s.Dir(), openLocal, nil))
+		},
+		"sync after a kill": func(t *testing.T, _ *faulty, s *Spool) { kill(s); must(t, Sync(t.Context(), s.Dir(), openLocal, nil)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			spoolTest(t, func(t *testing.T, f *faulty, run blob.Store, s *Spool, _ *logtest.Hook) {
+				f.before(func(_ context.Context, op, _ string) error { return map[string]error{"reopen": blob.ErrQuota}[op] })
+				l := s.Log("log")
+				fmt.Fprint(l, "all")
+				must(t, l.Close())
+				PutAfter(s, "result.json", []byte("{}"), l)
+				s.Put("other", nil)
+				pass(time.Hour)
+				wantList(t, run, "", "other")
+				finish(t, f, s)
+				wantStored(t, openStore(t, f.dir), "log", "all")
+				wantStored(t, openStore(t, f.dir), "result.json", "{}")
 			})
 		})
 	}

@@ -48,15 +48,15 @@ func Sync(ctx context.Context, dir string, open func(ctx context.Context, locati
 		return err
 	}
 	s.puts = startPuts(s)
-	for _, p := range kept.puts {
-		s.puts.add(p)
-	}
 	s.mu.Lock()
 	for _, l := range kept.logs {
 		s.logs[l] = struct{}{}
 		l.shipper.start()
 	}
 	s.mu.Unlock()
+	for _, p := range kept.puts {
+		s.puts.add(p)
+	}
 	for _, m := range kept.mirrors {
 		s.mirrors[m] = struct{}{}
 		m.files.Start()

@@ -1,0 +1,137 @@
+package wrapper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+
+	"muster/internal/metric"
+	"muster/internal/record"
+	"muster/internal/search"
+	"muster/internal/spool"
+	"muster/tensorboard"
+)
+
+// attemptFiles is the logs and files of one attempt.
+type attemptFiles struct {
+	spool         *spool.Spool
+	dir           string // The attempt's, in the run.
+	output, usage *spool.Log
+	logfile       *sharedLog
+	mirror        *spool.Mirror // Of the output directory.
+	ownsMirror    bool          // No later attempt will use it.
+	scratch       string        // For files that are not stored; "" if there is no room anywhere.
+}
+
+func (f *attemptFiles) makeScratch() error {
+	err := os.MkdirAll(f.scratch, 0o777)
+	if err != nil {
+		f.scratch = ""
+	}
+	return err
+}
+
+func (f *attemptFiles) paths() commandPaths {
+	p := commandPaths{outputDir: f.mirror.Dir(), logfile: cmp.Or(f.logfile.Path(), os.DevNull), metricFile: os.DevNull}
+	if p.preemptFile = filepath.Join(cmp.Or(f.scratch, os.DevNull), "preempt.json"); f.scratch != "" {
+		p.metricFile = filepath.Join(f.scratch, "metric")
+	}
+	return p
+}
+
+func (f *attemptFiles) readMetric(log logrus.FieldLogger) (*float64, map[string]float64) {
+	if f.scratch == "" {
+		return nil, nil
+	}
+	value, all, err := metric.Read(f.paths().metricFile)
+	if err != nil {
+		log.Warn(err)
+	}
+	return value, all
+}
+
+// describeTrial adds a trial to TensorBoard's HParams view. The event file
+// stands beside the trial's files/, so that it outlives them.
+func (f *attemptFiles) describeTrial(trial *search.Trial, result record.Task) error {
+	if f.scratch == "" {
+		return nil
+	}
+	params := map[string]any{}
+	for _, v := range trial.Point {
+		params[v.Name] = v.Text
+		if number, err := strconv.ParseFloat(v.Text, 64); err == nil && v.Number {
+			params[v.Name] = number
+		}
+	}
+	if result.Status != record.Succeeded {
+		result.Metric = nil
+	}
+	dir := filepath.Join(f.scratch, "hparams")
+	if err := tensorboard.WriteHParams(dir, trial.Dir, params, result.Metric); err != nil {
+		return err
+	}
+	files, err := os.ReadDir(dir)
+	for _, file := range files {
+		data, err := os.ReadFile(filepath.Join(dir, file.Name()))
+		if err != nil {
+			return err
+		}
+		f.spool.Put(path.Join(trial.Dir, file.Name()), data)
+	}
+	return err
+}
+
+// store uploads all that the attempt produced. result.json goes last, so its
+// presence means that the logs beside it are whole.
+func (f *attemptFiles) store(result record.Task) error {
+	ctx, pushFiles := context.Background(), f.mirror.Push
+	if f.ownsMirror {
+		pushFiles = f.mirror.Close
+	}
+	_ = os.RemoveAll(f.scratch)                                    // A leftover is harmless.
+	_, _, _ = f.output.Close(), f.usage.Close(), f.logfile.Close() // Flush says what is missing.
+
+	var filesErr error
+	var pushing sync.WaitGroup
+	pushing.Go(func() { filesErr = pushFiles(ctx) })
+	err := f.spool.Flush(ctx)
+	pushing.Wait()
+	spool.PutAfter(f.spool, path.Join(f.dir, record.ResultFile), record.Encode(result), f.output, f.usage, f.logfile.Log)
+	if err := errors.Join(err, filesErr); err != nil {
+		return err
+	}
+	return f.spool.Flush(ctx)
+}
+
+// sharedLog is a log that the command appends to as well.
+type sharedLog struct {
+	*spool.Log
+	mu   sync.Mutex
+	ours int64
+}
+
+func (l *sharedLog) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ours += int64(len(p))
+	return l.Log.Write(p)
+}
+
+// commandBytes is how much the command has appended. muster's own lines about GPUs
+// are no sign of progress.
+func (l *sharedLog) commandBytes() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	info, err := os.Stat(l.Path())
+	if err != nil {
+		return 0
+	}
+	return max(info.Size()-l.ours, 0)
+}

@@ -1,0 +1,216 @@
+package wrapper
+
+import (
+	"context"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"muster/internal/proctree"
+	"muster/internal/record"
+	"muster/reservation"
+)
+
+// leaveTimeout is how long an executor that is leaving, and has nothing
+// left to do, waits for the server to take note.
+const leaveTimeout = time.Second
+
+// control takes in the server's orders and the outside world's requests, and
+// turns them into things that Run and its attempts can wait for.
+type control struct {
+	log      *logrus.Logger
+	maxGrace time.Duration
+	close    func()
+	queue    chan *assignment
+	over     chan struct{} // Closed when the server has nothing more to say.
+
+	leaving context.Context // Ends when the executor is told to go.
+	leave   context.CancelFunc
+
+	mu       sync.Mutex
+	server   *reservation.Client
+	current  *assignment
+	released release
+}
+
+// release is why an executor gets no more assignments.
+type release struct {
+	left *reservation.Leave // It was told to go.
+	end  reservation.End    // The job, or its part in it, has ended.
+	lost error              // The server was lost.
+}
+
+// assignment is one from the server, with all that is said about it later.
+type assignment struct {
+	*reservation.Assignment
+	grace               time.Duration // The job's, or this executor's limit.
+	start, trainingDone chan struct{}
+	notices             chan reservation.Notice // Holds the latest.
+	signals             chan proctree.Request   // For the command.
+	shutdown            *shutdown
+}
+
+func newControl(requests <-chan proctree.Request, maxGrace time.Duration, log *logrus.Logger) *control {
+	c := &control{log: log, maxGrace: maxGrace, queue: make(chan *assignment, 1), over: make(chan struct{})}
+	c.leaving, c.leave = context.WithCancel(context.Background())
+	c.close = spawn(func(ctx context.Context) {
+		for {
+			select {
+			case r := <-requests:
+				c.request(r)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return c
+}
+
+func (c *control) request(r proctree.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r.Forward {
+		if c.current != nil {
+			offer(c.current.signals, r)
+		}
+		return
+	}
+	grace := c.maxGrace
+	if r.Hurry {
+		grace = min(grace, r.Within)
+	}
+	switch {
+	case c.released.left == nil:
+		c.released.left = &reservation.Leave{Why: r.Why, Code: 128 + int(r.Signal), Grace: grace}
+		if c.current == nil {
+			defer c.log.Infof("stopping: %s", r.Why)
+		}
+	case grace < c.released.left.Grace:
+		c.released.left = &reservation.Leave{Why: c.released.left.Why, Code: c.released.left.Code, Grace: grace}
+	default:
+		return
+	}
+	// The server hears first, so that it never takes the command's exit for a crash.
+	if c.server != nil {
+		c.server.Send(reservation.Report{Leave: c.released.left})
+	}
+	c.leave()
+	c.stopIfLeaving()
+}
+
+func (c *control) stopIfLeaving() {
+	if l := c.released.left; l != nil && c.current != nil {
+		c.stopAttempt(stop{own: true, Stop: reservation.Stop{Reason: record.ReasonStopped, Why: l.Why, Grace: l.Grace, Code: l.Code}})
+	}
+}
+
+func (c *control) stopAttempt(s stop) {
+	if a := c.current; a != nil {
+		s.Grace = min(s.Grace, a.grace)
+		a.shutdown.begin(s)
+	}
+}
+
+// follow reads the server's orders until the function that it returns is called,
+// which also closes server.
+func (c *control) follow(server *reservation.Client) (stop func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.server = server; c.released.left != nil {
+		server.Send(reservation.Report{Leave: c.released.left})
+	}
+	go func() {
+		defer close(c.over)
+		for more := true; more; {
+			more = c.handleOrder(server.Receive())
+		}
+	}()
+	return func() {
+		server.Close()
+		<-c.over
+	}
+}
+
+// handleOrder acts on one order, and reports whether more may come.
+func (c *control) handleOrder(order reservation.Order, err error) (more bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch a := c.current; {
+	case err != nil:
+		c.released.lost = err
+		c.stopAttempt(stop{cutOff: true, Stop: reservation.Stop{Reason: record.ReasonLost, Why: err.Error(), Grace: c.maxGrace, Code: record.OwnError}})
+		return false
+	case order.End != nil:
+		c.released.end = *order.End
+		return false
+	case order.Assign != nil:
+		c.current = &assignment{
+			Assignment: order.Assign, grace: min(order.Assign.Grace, c.maxGrace), shutdown: newShutdown(),
+			start: make(chan struct{}, 1), trainingDone: make(chan struct{}, 1),
+			notices: make(chan reservation.Notice, 1), signals: make(chan proctree.Request, 8),
+		}
+		c.stopIfLeaving()
+		offer(c.queue, c.current) // There is room: the last one was answered.
+	case order.Wait:
+		c.log.Info("standing by until a place in the job is free")
+	case a == nil:
+	case order.Start:
+		offer(a.start, struct{}{})
+	case order.Finale:
+		offer(a.trainingDone, struct{}{})
+	case order.Notice != nil:
+		select {
+		case <-a.notices:
+		default:
+		}
+		offer(a.notices, *order.Notice)
+	case order.Stop != nil:
+		c.stopAttempt(stop{Stop: *order.Stop})
+	}
+	return true
+}
+
+func offer[T any](c chan T, value T) {
+	select {
+	case c <- value:
+	default:
+	}
+}
+
+// assignments yields each assignment until the job, or this executor's part in
+// it, is over.
+func (c *control) assignments() iter.Seq[*assignment] {
+	return func(yield func(*assignment) bool) {
+		for a := c.next(); a != nil; a = c.next() {
+			if !yield(a) {
+				return
+			}
+		}
+	}
+}
+
+func (c *control) next() *assignment {
+	var gaveUp <-chan time.Time
+	for leaving := c.leaving.Done(); ; {
+		select {
+		case a := <-c.queue:
+			return a
+		case <-leaving:
+			leaving, gaveUp = nil, time.After(leaveTimeout)
+		case <-gaveUp:
+			return nil
+		case <-c.over:
+			return nil
+		}
+	}
+}
+
+func (c *control) release() release {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.released
+}
+
+func (c *control) serverLost() bool { return c.release().lost != nil }

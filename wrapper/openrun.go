@@ -1,0 +1,75 @@
+package wrapper
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"time"
+
+	"muster/internal/blob"
+	"muster/internal/record"
+	"muster/reservation"
+	"muster/store"
+)
+
+// visiblePatience is how long a run may take to appear, as on NFS.
+const visiblePatience = 2 * time.Second
+
+var errOtherRun = errors.New("another run is at that path")
+
+// openRun makes sure that this host sees the run and may write to it.
+func openRun(ctx context.Context, a *reservation.Assignment, attemptDir string) (blob.Store, error) {
+	run, err := store.Open(ctx, a.RunDir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the run at %s: %w", a.RunDir, err)
+	}
+	if err := awaitRun(ctx, run, a); err != nil {
+		_ = run.Close()
+		return nil, fmt.Errorf("cannot see the run at %s: %w.\nUse a --logdir that every host shares, such as hdfs://", a.RunDir, err)
+	}
+	if err := run.MkdirAll(ctx, attemptDir); err != nil {
+		_ = run.Close()
+		return nil, fmt.Errorf("cannot write to the run at %s: %w.\nRun executors as a user who may, or choose another --logdir", a.RunDir, err)
+	}
+	return run, nil
+}
+
+// awaitRun retries through a short outage of the store.
+func awaitRun(ctx context.Context, run blob.Store, a *reservation.Assignment) error {
+	for since := time.Now(); ; {
+		err := seeRun(ctx, run, a.Instance)
+		patience := a.UploadTimeout
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errOtherRun) {
+			patience = visiblePatience
+		}
+		if err == nil || time.Since(since) > patience {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(patience / 10):
+		}
+	}
+}
+
+func seeRun(ctx context.Context, run blob.Store, instance string) error {
+	if _, local := run.LocalPath(record.RunFile); !local {
+		_, err := run.Stat(ctx, record.RunFile)
+		return err
+	}
+	// Each host may have a run of its own at the same local path.
+	r, err := blob.OpenRange(ctx, run, record.RunFile, 0, 256)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	head, err := io.ReadAll(r)
+	if err == nil && !bytes.Contains(head, []byte(instance)) {
+		return errOtherRun
+	}
+	return err
+}

@@ -1,0 +1,71 @@
+package wrapper
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"muster/internal/record"
+	"muster/reservation"
+)
+
+// stop is why an attempt is being ended.
+type stop struct {
+	reservation.Stop
+	own    bool // This executor was signalled, rather than told by the server.
+	cutOff bool // This executor has lost its server.
+}
+
+// isFailure reports whether something went wrong in the gang, as opposed to
+// someone asking for the stop.
+func (s stop) isFailure() bool {
+	return s.Reason != "" && s.Reason != record.ReasonStopped && s.Reason != record.ReasonPreempted && !s.cutOff
+}
+
+// shutdown is the one stop sequence of an attempt. The first reason stands; later
+// ones can only bring the end of the grace nearer.
+type shutdown struct {
+	begun, expired context.Context
+	markBegun      context.CancelFunc
+	markExpired    context.CancelFunc
+	// urgent ends when a stuck stdout may no longer hold things up: at once if
+	// there may be a checkpoint to save, and after a failure when the grace is over.
+	urgent     context.Context
+	markUrgent context.CancelFunc
+
+	mu       sync.Mutex
+	stop     stop
+	deadline time.Time
+	timer    *time.Timer
+}
+
+func newShutdown() *shutdown {
+	d := &shutdown{}
+	d.begun, d.markBegun = context.WithCancel(context.Background())
+	d.expired, d.markExpired = context.WithCancel(context.Background())
+	d.urgent, d.markUrgent = context.WithCancel(d.expired)
+	return d
+}
+
+func (d *shutdown) begin(s stop) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !s.isFailure() {
+		d.markUrgent()
+	}
+	switch deadline := time.Now().Add(s.Grace); {
+	case d.timer == nil:
+		d.stop, d.deadline, d.timer = s, deadline, time.AfterFunc(s.Grace, d.markExpired)
+		d.markBegun()
+	case deadline.Before(d.deadline):
+		d.deadline = deadline
+		d.timer.Reset(s.Grace)
+	}
+}
+
+// why gives the first stop, and whether there has been one.
+func (d *shutdown) why() (stop, bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.stop, d.timer != nil
+}

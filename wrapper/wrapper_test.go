@@ -1,0 +1,94 @@
+package wrapper
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	logtest "github.com/sirupsen/logrus/hooks/test"
+
+	"muster/internal/blob"
+	"muster/internal/environ"
+	"muster/internal/proctree"
+	"muster/internal/record"
+	"muster/internal/search"
+	"muster/internal/spool"
+	"muster/internal/testenv/storetest"
+	"muster/reservation"
+)
+
+// An open run has no command, so this starts no process.
+func TestRunNeedsNoneOfItsOptionalCallbacks(t *testing.T) {
+	dir := t.TempDir()
+	storetest.Write(t, dir, record.RunFile, "{}")
+	started := make(chan struct{})
+	server := reservation.NewServer(reservation.Config{
+		Shape: reservation.Shape{Workers: 1}, JoinTimeout: time.Hour, Settings: reservation.Settings{Mode: reservation.Open, RunDir: dir},
+	}, func(e reservation.Event) {
+		if e.Kind == reservation.Started {
+			close(started)
+		}
+	})
+	defer server.Close(t.Context())
+	go func() {
+		<-started
+		server.Halt(reservation.Verdict{}, 0)
+	}()
+	log, _ := logtest.NewNullLogger()
+	code, err := Run(Options{Dialer: server.Dialer(), Lone: true, JoinTimeout: time.Hour, SpoolParents: []string{t.TempDir()}, Log: log})
+	if result := storetest.Tree(t, dir)["tasks/worker-0/attempt.1/result.json"]; code != 0 || err != nil || !strings.Contains(result, "SUCCEEDED") {
+		t.Errorf("got %d, %v and the result %s", code, err, result)
+	}
+}
+
+// noAppends is a store that takes small files and no logs.
+type noAppends struct{ blob.Backend }
+
+func TestResultIsNotStoredWithoutItsLogs(t *testing.T) {
+	dir := t.TempDir()
+	s := spool.New(blob.New(noAppends{blob.NewLocal()}, "file://", dir, ""), spool.Options{Parents: []string{t.TempDir()}})
+	files := &attemptFiles{spool: s, mirror: &spool.Mirror{}, output: s.Log("output.log"), usage: s.Log("usage"), logfile: &sharedLog{Log: s.Log("logfile")}}
+	storetest.WantIs(t, files.store(record.Task{}), errors.ErrUnsupported)
+	storetest.WantSays(t, s.Close(t.Context()), "muster sync")
+	storetest.WantTree(t, dir, nil)
+}
+
+func TestFirstStopStandsAndLaterOnesOnlyShortenTheGrace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, _ := logtest.NewNullLogger()
+		c := newControl(nil, 20*time.Second, log)
+		defer c.close()
+		c.handleOrder(reservation.Order{Assign: &reservation.Assignment{Settings: reservation.Settings{Grace: time.Minute}}}, nil)
+		a, start := c.next(), time.Now()
+		c.handleOrder(reservation.Order{Stop: &reservation.Stop{Reason: record.ReasonExit, Grace: time.Minute}}, nil)
+		if a.shutdown.urgent.Err() != nil {
+			t.Error("a peer's crash cuts the reader of the output short")
+		}
+		time.Sleep(5 * time.Second)
+		c.request(proctree.Request{Signal: syscall.SIGTERM})
+		<-a.shutdown.expired.Done()
+		if s, _ := a.shutdown.why(); time.Since(start) != 20*time.Second || s.Reason != record.ReasonExit || c.release().left.Code != 143 {
+			t.Errorf("the grace took %v, for %+v", time.Since(start), s)
+		}
+	})
+}
+
+func TestWhatTheCommandIsTold(t *testing.T) {
+	trial := &search.Trial{Point: search.Point{{Name: "a", Text: "{b}"}, {Name: "b", Text: "2", Number: true}}}
+	if got := expandArguments([]string{"{a}", "--x={b}{output_dir}", "{c}"}, "/{a}", trial); !slices.Equal(got, []string{"{b}", "--x=2/{a}", "{c}"}) {
+		t.Errorf("the arguments are %q", got)
+	}
+	a := &reservation.Assignment{Settings: reservation.Settings{Mode: reservation.Search, StopStalled: true}, Trial: trial, Attempt: 2}
+	env, _ := commandEnvironment([]string{"PYTHONUNBUFFERED=0", "MUSTER_ATTEMPT=9", "RANK=3"}, a, commandPaths{outputDir: "/out"})
+	for name, want := range map[string]string{
+		"PYTHONUNBUFFERED": "0", "PYTHONFAULTHANDLER": "1", "MUSTER_ATTEMPT": "2", "RANK": "", "MUSTER_OUTPUT_DIR": "/out", "MUSTER_PARAMS": `{"a":"{b}","b":2}`,
+	} {
+		if got := environ.Get(env, name); got != want {
+			t.Errorf("%s is %q, want %q", name, got, want)
+		}
+	}
+}
