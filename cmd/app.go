@@ -3,6 +3,7 @@
 package cmd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -25,7 +26,8 @@ const lastWords = 500 * time.Millisecond
 
 // invocation is one run of one command.
 type invocation struct {
-	*cli.Context
+	cli      *cli.Context
+	flags    *options
 	argv     []string // The whole command line.
 	operands []string // What follows the flags, untouched.
 	stderr   *console.Stream
@@ -38,18 +40,25 @@ type invocation struct {
 type command struct {
 	name, usage, operands, example string
 	flags                          []cli.Flag
+	options                        *options // What the flags set.
 	// wraps says that the first operand begins a command line of the user's.
 	// Other commands take flags after operands too.
 	wraps bool
 	run   func(*invocation) (code int, err error)
 }
 
-func commands() []command {
-	return []command{
-		runCommand(), serveCommand(), launchCommand(), sparkScriptCommand(),
-		lsCommand(), showCommand(), logsCommand(), boardCommand(), stopCommand(),
-		beginCommand(), endCommand(), syncCommand(), doctorCommand(), completionCommand(),
+func commands() (all []command) {
+	for _, declare := range []func(*options) command{
+		runCommand, serveCommand, launchCommand, sparkScriptCommand,
+		lsCommand, showCommand, logsCommand, boardCommand, stopCommand,
+		beginCommand, endCommand, syncCommand, doctorCommand, completionCommand,
+	} {
+		o := newOptions()
+		c := declare(o)
+		c.options = o
+		all = append(all, c)
 	}
+	return all
 }
 
 // Main runs the command line argv and returns the exit code.
@@ -78,7 +87,7 @@ func newApp(in *invocation) *cli.App {
 		Name:                      "muster",
 		Usage:                     "wrap the training command on each executor of a job",
 		UsageText:                 "muster COMMAND [flags]\n\nmuster run -- python train.py\nmuster launch --workers 2 -- python train.py",
-		Version:                   buildVersion(),
+		Version:                   cmp.Or(version, buildVersion(debug.ReadBuildInfo())),
 		DisableSliceFlagSeparator: true, // Commas belong to the value.
 		ExitErrHandler:            func(*cli.Context, error) {},
 		OnUsageError:              usageError,
@@ -94,8 +103,8 @@ func newApp(in *invocation) *cli.App {
 			Name: c.name, Usage: c.usage, ArgsUsage: c.operands, Description: "Example:\n  " + c.example, Flags: c.flags,
 			HideHelpCommand: true, OnUsageError: usageError,
 			Action: func(ctx *cli.Context) (err error) {
-				in.Context = ctx
-				in.log = console.NewLogger(in.stderr, ctx.String("log-format") == "json")
+				in.cli, in.flags = ctx, c.options
+				in.log = console.NewLogger(in.stderr, in.flags.logFormat == "json")
 				if c.operands == "" && len(in.operands) > 0 {
 					return fmt.Errorf("`muster %s` takes only flags, not %q.\nSee `muster %[1]s --help`", c.name, in.operands[0])
 				}
@@ -115,12 +124,22 @@ func usageError(c *cli.Context, err error, _ bool) error {
 	return fmt.Errorf("%w.\n%s", err, advice)
 }
 
-func buildVersion() string {
-	if version != "" {
-		return version
+// buildVersion names the commit that the Go command stamped on a plain build.
+func buildVersion(info *debug.BuildInfo, ok bool) string {
+	settings := map[string]string{}
+	if ok {
+		for _, s := range info.Settings {
+			settings[s.Key] = s.Value
+		}
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" && info.Main.Version != "" {
-		return info.Main.Version
+	switch commit := settings["vcs.revision"]; {
+	case ok && info.Main.Version != "(devel)" && info.Main.Version != "":
+		return info.Main.Version // A tag, or a version that ends in the commit.
+	case commit == "":
+		return "unknown (built outside a clone, or with -buildvcs=false; `make install` names the commit)"
+	case settings["vcs.modified"] == "true":
+		return fmt.Sprintf("%.12s+dirty", commit)
+	default:
+		return fmt.Sprintf("%.12s", commit)
 	}
-	return "devel"
 }

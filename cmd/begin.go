@@ -23,12 +23,12 @@ type begun struct {
 	OutputDir string `json:"output_dir"`
 }
 
-func beginCommand() command {
+func beginCommand(o *options) command {
 	return command{
 		name: "begin", usage: "start a run around work that muster does not wrap, and print its path", run: begin,
 		example: `run=$(muster begin); python train.py --out "$run/files"; muster end "$run"`,
-		flags: append(runFlags(), advertiseFlag(), portRangeFlag(), spoolFlag(), logFormatFlag(),
-			outputGroup.toggle("json", "print run_dir, and the local output_dir that is mirrored to its files/")),
+		flags: append(runFlags(o), advertiseFlag(o), portRangeFlag(o), spoolFlag(o), logFormatFlag(o),
+			outputGroup.toggle(&o.json, "json", "print run_dir, and the local output_dir that is mirrored to its files/")),
 	}
 }
 
@@ -81,7 +81,7 @@ func (in *invocation) startKeeper() (int, error) {
 	if err != nil {
 		return cmp.Or(keeper.Wait().Code, record.OwnError), nil // It has said why.
 	}
-	if in.Bool("json") {
+	if in.flags.json {
 		return 0, printJSON(run)
 	}
 	_, err = fmt.Println(run.RunDir)

@@ -12,16 +12,15 @@ import (
 	"muster/internal/proctree"
 	"muster/internal/record"
 	"muster/internal/spool"
-	"muster/reservation"
 	"muster/tensorboard"
 )
 
-func boardCommand() command {
+func boardCommand(o *options) command {
 	return command{
 		name: "board", usage: "open TensorBoard on stored runs, and print its URL", operands: "RUN...", run: board,
 		example: "muster board --logdir hdfs:///runs last",
-		flags: append(findFlags(), portRangeFlag(), spoolFlag(),
-			typed(executorGroup, "advertise", "127.0.0.1", "listen on `ADDRESS`; TensorBoard has no login", parseHost)),
+		flags: append(findFlags(o), portRangeFlag(o), spoolFlag(o),
+			typed(executorGroup, &o.executor.Advertise, "advertise", "127.0.0.1", "listen on `ADDRESS`; TensorBoard has no login", parseHost)),
 	}
 }
 
@@ -77,13 +76,13 @@ func (in *invocation) showBoard(ctx context.Context) error {
 
 // withBoard calls use while a TensorBoard answers.
 func (in *invocation) withBoard(ctx context.Context, env, dirs []string, use func(b *tensorboard.Board, url string) error) error {
-	port, err := get[reservation.PortRange](in, "port-range").Hold()
+	port, err := in.flags.executor.Ports.Hold()
 	if err != nil {
 		return err
 	}
 	defer port.Release()
 	b, err := tensorboard.Start(tensorboard.Options{
-		Start: proctree.StartHelper, Env: env, Dirs: dirs, Host: cmp.Or(get[string](in, "advertise"), "127.0.0.1"), Port: port.Number,
+		Start: proctree.StartHelper, Env: env, Dirs: dirs, Host: cmp.Or(in.flags.executor.Advertise, "127.0.0.1"), Port: port.Number,
 	})
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 	"muster/internal/console"
 )
 
-func completionCommand() command {
+func completionCommand(*options) command {
 	return command{
 		name: "completion", usage: "print a script that completes commands and flags", operands: "bash|zsh|fish", run: completion,
 		example: "source <(muster completion bash)",
@@ -33,13 +33,14 @@ func completion(in *invocation) (int, error) {
 	return 0, err
 }
 
-// choices gives the values of a flag that has a fixed few, from its usage.
+// choices gives the values of a flag that has a fixed few.
 func choices(f cli.Flag) string {
-	parts := strings.Split(f.(cli.DocGenerationFlag).GetUsage(), "`")
-	if len(parts) < 3 || !strings.Contains(parts[1], "|") {
-		return ""
+	if generic, ok := f.(*cli.GenericFlag); ok {
+		if v, ok := generic.Value.(*value[string]); ok {
+			return strings.Join(v.choices, " ")
+		}
 	}
-	return strings.ReplaceAll(parts[1], "|", " ")
+	return ""
 }
 
 func bashCompletion() string {

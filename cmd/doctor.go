@@ -26,11 +26,11 @@ const checkTime = time.Minute
 // optional marks a finding that a job can live with.
 type optional struct{ error }
 
-func doctorCommand() command {
+func doctorCommand(o *options) command {
 	return command{
 		name: "doctor", usage: "try the store, credentials, TensorBoard, GPUs and server, and say how to mend what fails", run: doctor,
 		example: "muster doctor --logdir hdfs:///runs --join driver:7077",
-		flags:   []cli.Flag{logdirFlag(), spoolFlag(), portRangeFlag(), joinFlag(), secretFlag()},
+		flags:   []cli.Flag{logdirFlag(o), spoolFlag(o), portRangeFlag(o), joinFlag(o), secretFlag(o)},
 	}
 }
 
@@ -64,7 +64,7 @@ func doctor(in *invocation) (int, error) {
 // checkStore writes a file, reads it back and removes it, which on HDFS takes
 // the NameNode, a DataNode and the credentials for both.
 func (in *invocation) checkStore(ctx context.Context) (string, error) {
-	logdir, err := store.Open(ctx, in.String("logdir"))
+	logdir, err := store.Open(ctx, in.flags.job.Logdir)
 	if err != nil {
 		return "", fmt.Errorf("%w.\nMend that, or give another --logdir", err)
 	}
@@ -138,7 +138,7 @@ func checkGPUs(ctx context.Context) (string, error) {
 }
 
 func (in *invocation) checkServer(ctx context.Context) (string, error) {
-	address := get[string](in, "join")
+	address := in.flags.join
 	if address == "" {
 		return "not tried; give --join HOST:PORT to try one", nil
 	}

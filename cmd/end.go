@@ -10,11 +10,11 @@ import (
 	"muster/internal/record"
 )
 
-func endCommand() command {
+func endCommand(o *options) command {
 	return command{
 		name: "end", usage: "finish a run that `muster begin` started", operands: "RUN", run: end,
 		example: `muster end "$run" --metric 0.93`,
-		flags:   append(findFlags(), typed(runGroup, "metric", "", "the run's metric, a `NUMBER`", metric.Parse)),
+		flags:   append(findFlags(o), typed(runGroup, &o.metric, "metric", "", "the run's metric, a `NUMBER`", metric.Parse)),
 	}
 }
 
@@ -28,8 +28,8 @@ func end(in *invocation) (int, error) {
 		return 0, fmt.Errorf("`muster begin` did not start this run.\nTo kill it, use: muster stop %s", console.Quote(run.URI("")))
 	}
 	request := record.Request{Finish: true}
-	if in.IsSet("metric") {
-		request.Metric = new(get[float64](in, "metric"))
+	if given(in, &in.flags.metric) {
+		request.Metric = new(in.flags.metric)
 	}
 	ended, err := in.request(run, request)
 	if err == nil && ended.Cause != nil {

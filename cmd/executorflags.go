@@ -28,75 +28,72 @@ const (
 	initGrace = 7 * time.Second
 )
 
-func logFormatFlag() cli.Flag {
-	return executorGroup.choice("log-format", "text", "how muster's own messages look", "text", "json")
+func logFormatFlag(o *options) cli.Flag {
+	return executorGroup.choice(&o.logFormat, "log-format", "text", "how muster's own messages look", "text", "json")
 }
 
-func spoolFlag() cli.Flag {
-	return executorGroup.text("spool-dir", "", "the local `DIR` where output waits for upload; by default TMPDIR")
+func spoolFlag(o *options) cli.Flag {
+	return executorGroup.text(&o.spoolDir, "spool-dir", "", "the local `DIR` where output waits for upload; by default TMPDIR")
 }
 
-func advertiseFlag() cli.Flag {
-	return typed(executorGroup, "advertise", "", "the `ADDRESS` at which others reach this executor; by default that of its connection to the server", parseHost)
+func advertiseFlag(o *options) cli.Flag {
+	return typed(executorGroup, &o.executor.Advertise, "advertise", "", "the `ADDRESS` at which others reach this executor; by default that of its connection to the server", parseHost)
 }
 
-func portRangeFlag() cli.Flag {
-	return typed(executorGroup, "port-range", "", "take ports from `LOW-HIGH`", reservation.ParsePortRange)
+func portRangeFlag(o *options) cli.Flag {
+	return typed(executorGroup, &o.executor.Ports, "port-range", "", "take ports from `LOW-HIGH`", reservation.ParsePortRange)
 }
 
-func secretFlag() cli.Flag {
-	return joinGroup.text("secret-file", "", "read the job's secret from `FILE`, rather than from MUSTER_SECRET")
+func secretFlag(o *options) cli.Flag {
+	return joinGroup.text(&o.secretFile, "secret-file", "", "read the job's secret from `FILE`, rather than from MUSTER_SECRET")
 }
 
 // passedFlags are the executor flags that `launch` and Spark pass on.
-func passedFlags() []cli.Flag {
+func passedFlags(o *options) []cli.Flag {
 	g := executorGroup
 	return []cli.Flag{
-		advertiseFlag(), portRangeFlag(), spoolFlag(), logFormatFlag(),
-		g.duration("gpu-interval", "10s", 10*time.Millisecond, "`TIME` between samples of GPUs, CPU and memory"),
-		g.list("env", "set `K=V` for the command"),
-		g.toggle("signal-tree", "send SIGTERM to every process of the command at once"),
-		g.choice("preempt", "off", "watch for preemption notices", "off", "gce", "aws", "azure", "tpu"),
-		g.text("preempt-endpoint", "", "ask `HOST:PORT` instead of the provider's metadata service"),
+		advertiseFlag(o), portRangeFlag(o), spoolFlag(o), logFormatFlag(o),
+		g.duration(&o.executor.GPUInterval, "gpu-interval", "10s", 10*time.Millisecond, "`TIME` between samples of GPUs, CPU and memory"),
+		g.list(&o.env, "env", "set `K=V` for the command"),
+		g.toggle(&o.executor.SignalTree, "signal-tree", "send SIGTERM to every process of the command at once"),
+		g.choice(&o.executor.Preempt, "preempt", "off", "watch for preemption notices", "off", "gce", "aws", "azure", "tpu"),
+		g.text(&o.executor.PreemptEndpoint, "preempt-endpoint", "", "ask `HOST:PORT` instead of the provider's metadata service"),
 	}
 }
 
-func executorFlags() []cli.Flag {
-	return append(passedFlags(),
-		executorGroup.text("gpus", "", "the `DEVICES` that the command may see, or none; indexes count within CUDA_VISIBLE_DEVICES if that is set"),
-		executorGroup.toggle("lifeline", "stop when standard input closes"),
+func executorFlags(o *options) []cli.Flag {
+	return append(passedFlags(o),
+		executorGroup.text(&o.gpus, "gpus", "", "the `DEVICES` that the command may see, or none; indexes count within CUDA_VISIBLE_DEVICES if that is set"),
+		executorGroup.toggle(&o.lifeline, "lifeline", "stop when standard input closes"),
 	)
 }
 
-// passedArguments gives the executor flags that were set, for `muster run`.
-func (in *invocation) passedArguments() []string {
+// passedArguments gives the executor flags that were set, for `muster run`, with
+// env as the values of --env.
+func (in *invocation) passedArguments(env []string) []string {
 	args := []string{}
-	for _, f := range passedFlags() {
+	for _, f := range passedFlags(newOptions()) {
 		name := f.Names()[0]
 		if _, repeated := f.(*cli.StringSliceFlag); repeated {
-			for _, value := range in.values(name) {
+			for _, value := range env {
 				args = append(args, "--"+name+"="+value)
 			}
-		} else if in.IsSet(name) {
-			args = append(args, "--"+name+"="+in.String(name))
+		} else if in.cli.IsSet(name) {
+			args = append(args, "--"+name+"="+in.cli.String(name))
 		}
 	}
 	return args
 }
 
 func (in *invocation) executorOptions() (o wrapper.Options, err error) {
-	o = wrapper.Options{
-		Command: in.operands, Streams: wrapper.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr},
-		Index: reservation.AnyIndex, Standby: in.Bool("standby"), UntilEnd: in.Bool("until-end"), JoinTimeout: in.joinTimeout(),
-		Advertise: get[string](in, "advertise"), Ports: get[reservation.PortRange](in, "port-range"),
-		MaxGrace: math.MaxInt64, SignalTree: in.Bool("signal-tree"), GPUInterval: get[time.Duration](in, "gpu-interval"),
-		Preempt: get[string](in, "preempt"), PreemptEndpoint: in.String("preempt-endpoint"),
-		SpoolParents: in.spoolParents(), Log: in.log,
+	o = in.flags.executor
+	o.Command, o.Streams = in.operands, wrapper.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	o.Index, o.JoinTimeout, o.MaxGrace = reservation.AnyIndex, in.flags.job.Config.JoinTimeout, math.MaxInt64
+	o.SpoolParents, o.Log = in.spoolParents(), in.log
+	if given(in, &in.flags.job.Config.Grace) {
+		o.MaxGrace = in.flags.job.Config.Grace
 	}
-	if in.IsSet("grace") {
-		o.MaxGrace = get[time.Duration](in, "grace")
-	}
-	if in.Bool("lifeline") {
+	if in.flags.lifeline {
 		o.Stdin = nil
 	}
 	if o.Env, err = in.commandEnvironment(); err != nil || o.Preempt == "" {
@@ -107,30 +104,30 @@ func (in *invocation) executorOptions() (o wrapper.Options, err error) {
 
 // underDocker reports whether the grace has to fit a container engine's default.
 func (in *invocation) underDocker() bool {
-	return in.link.FrontIsInit && !in.IsSet("grace") && os.Getenv("KUBERNETES_SERVICE_HOST") == ""
+	return in.link.FrontIsInit && !given(in, &in.flags.job.Config.Grace) && os.Getenv("KUBERNETES_SERVICE_HOST") == ""
 }
 
 func (in *invocation) commandEnvironment() ([]string, error) {
-	for _, entry := range in.values("env") {
+	for _, entry := range in.flags.env {
 		if strings.Index(entry, "=") < 1 {
 			return nil, fmt.Errorf("--env %q is not a setting.\nWrite it as NAME=VALUE", entry)
 		}
 	}
-	return in.maskGPUs(environ.Set(ownEnvironment(), in.values("env")...))
+	return in.maskGPUs(environ.Set(ownEnvironment(), in.flags.env...))
 }
 
 // maskGPUs applies --gpus. Where a mask is already set, an index counts within
 // it, as it would for the command.
 func (in *invocation) maskGPUs(env []string) ([]string, error) {
 	const name = "CUDA_VISIBLE_DEVICES"
-	if !in.IsSet("gpus") {
+	if !given(in, &in.flags.gpus) {
 		return env, nil
 	}
 	split := func(list string) []string {
 		return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
 	}
-	wanted := split(in.String("gpus"))
-	if in.String("gpus") == "none" {
+	wanted := split(in.flags.gpus)
+	if in.flags.gpus == "none" {
 		wanted = nil
 	}
 	mask, masked := environ.Lookup(env, name)
@@ -151,7 +148,7 @@ func (in *invocation) maskGPUs(env []string) ([]string, error) {
 
 // spoolParents are where a spool may go, best first.
 func (in *invocation) spoolParents() []string {
-	if dir := in.String("spool-dir"); dir != "" {
+	if dir := in.flags.spoolDir; dir != "" {
 		return []string{dir}
 	}
 	return slices.Compact([]string{os.TempDir(), "/tmp", "/var/tmp", "."})

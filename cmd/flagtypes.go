@@ -22,21 +22,34 @@ func variable(flag string) []string {
 	return []string{"MUSTER_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))}
 }
 
-func (g group) text(name, value, usage string) *cli.StringFlag {
-	return &cli.StringFlag{Category: string(g), Name: name, EnvVars: variable(name), Value: value, Usage: usage}
+func (g group) text(target *string, name, value, usage string) *cli.StringFlag {
+	return &cli.StringFlag{Category: string(g), Name: name, EnvVars: variable(name), Value: value, Usage: usage, Destination: target}
 }
 
-func (g group) toggle(name, usage string) *cli.BoolFlag {
-	return &cli.BoolFlag{Category: string(g), Name: name, EnvVars: variable(name), Usage: usage, DisableDefaultText: true}
+func (g group) toggle(target *bool, name, usage string) *cli.BoolFlag {
+	return &cli.BoolFlag{Category: string(g), Name: name, EnvVars: variable(name), Usage: usage, DisableDefaultText: true, Destination: target}
 }
 
-func (g group) list(name, usage string) cli.Flag {
-	return &cli.StringSliceFlag{Category: string(g), Name: name, EnvVars: variable(name), Usage: usage, KeepSpace: true}
+// list makes a flag that may be repeated. Its variable holds one value a line.
+func (g group) list(target *[]string, name, usage string) cli.Flag {
+	return &cli.StringSliceFlag{
+		Category: string(g), Name: name, EnvVars: variable(name), Usage: usage, KeepSpace: true,
+		Action: func(_ *cli.Context, given []string) error {
+			if *target = given; len(given) == 1 && given[0] == os.Getenv(variable(name)[0]) {
+				*target = lines(given[0])
+			}
+			return nil
+		},
+	}
+}
+
+func lines(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
 }
 
 // typed makes a flag whose text is checked by parse. An empty default is the zero value.
-func typed[T any](g group, name, initial, usage string, parse func(string) (T, error)) *cli.GenericFlag {
-	v := &value[T]{parse: parse}
+func typed[T any](g group, target *T, name, initial, usage string, parse func(string) (T, error)) *cli.GenericFlag {
+	v := &value[T]{target: target, parse: parse}
 	if initial != "" {
 		if err := v.Set(initial); err != nil {
 			panic(fmt.Sprintf("the default of --%s: %v", name, err))
@@ -46,38 +59,49 @@ func typed[T any](g group, name, initial, usage string, parse func(string) (T, e
 }
 
 type value[T any] struct {
-	parse  func(string) (T, error)
-	text   string
-	parsed T
+	parse   func(string) (T, error)
+	text    string
+	target  *T
+	choices []string // If there are only a few, for completion.
+}
+
+// given reports whether the user gave the flag that sets target.
+func given[T any](in *invocation, target *T) bool {
+	return slices.ContainsFunc(in.cli.Command.Flags, func(f cli.Flag) bool {
+		var sets any
+		switch f := f.(type) {
+		case *cli.StringFlag:
+			sets = f.Destination
+		case *cli.GenericFlag:
+			if v, ok := f.Value.(*value[T]); ok {
+				sets = v.target
+			}
+		}
+		return sets == target && in.cli.IsSet(f.Names()[0])
+	})
 }
 
 func (v *value[T]) String() string { return v.text }
 
 func (v *value[T]) Set(text string) (err error) {
 	v.text = strings.TrimSpace(text)
-	v.parsed, err = v.parse(v.text)
+	*v.target, err = v.parse(v.text)
 	return err
 }
 
-// get reads a flag made by typed. It is zero if the command has no such flag.
-func get[T any](in *invocation, name string) (parsed T) {
-	if v, ok := in.Generic(name).(*value[T]); ok {
-		return v.parsed
-	}
-	return parsed
-}
-
-func (g group) choice(name, initial, usage string, choices ...string) cli.Flag {
-	return typed(g, name, initial, usage+" (`"+strings.Join(choices, "|")+"`)", func(text string) (string, error) {
+func (g group) choice(target *string, name, initial, usage string, choices ...string) cli.Flag {
+	f := typed(g, target, name, initial, usage+" (`"+strings.Join(choices, "|")+"`)", func(text string) (string, error) {
 		if !slices.Contains(choices, text) {
 			return "", errors.New("choose one of " + strings.Join(choices, ", "))
 		}
 		return text, nil
 	})
+	f.Value.(*value[string]).choices = choices
+	return f
 }
 
-func (g group) count(name, initial string, least, most int, usage string) *cli.GenericFlag {
-	return typed(g, name, initial, usage, func(text string) (int, error) {
+func (g group) count(target *int, name, initial string, least, most int, usage string) *cli.GenericFlag {
+	return typed(g, target, name, initial, usage, func(text string) (int, error) {
 		n, err := strconv.Atoi(text)
 		if err != nil || n < least || n > most {
 			return 0, fmt.Errorf("give a whole number from %d to %d", least, most)
@@ -86,8 +110,8 @@ func (g group) count(name, initial string, least, most int, usage string) *cli.G
 	})
 }
 
-func (g group) fraction(name string, initial float64, usage string) cli.Flag {
-	return typed(g, name, fmt.Sprint(initial), usage, func(text string) (float64, error) {
+func (g group) fraction(target *float64, name string, initial float64, usage string) cli.Flag {
+	return typed(g, target, name, fmt.Sprint(initial), usage, func(text string) (float64, error) {
 		x, err := strconv.ParseFloat(text, 64)
 		if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
 			return 0, errors.New("give a number, such as 0.5")
@@ -98,9 +122,9 @@ func (g group) fraction(name string, initial float64, usage string) cli.Flag {
 
 // duration accepts 90s, 10m or 1h30m, and a bare number of seconds. Where least
 // is 0, "off" means 0.
-func (g group) duration(name, initial string, least time.Duration, usage string) cli.Flag {
+func (g group) duration(target *time.Duration, name, initial string, least time.Duration, usage string) cli.Flag {
 	const most = 100 * 365 * 24 * time.Hour
-	return typed(g, name, initial, usage, func(text string) (time.Duration, error) {
+	return typed(g, target, name, initial, usage, func(text string) (time.Duration, error) {
 		if text == "off" {
 			text = "0"
 		}
@@ -116,13 +140,4 @@ func (g group) duration(name, initial string, least time.Duration, usage string)
 		}
 		return d, nil
 	})
-}
-
-// values reads a flag that may be repeated. Its variable holds one value a line.
-func (in *invocation) values(name string) []string {
-	given := in.StringSlice(name)
-	if len(given) == 1 && given[0] == os.Getenv(variable(name)[0]) {
-		return strings.FieldsFunc(given[0], func(r rune) bool { return r == '\n' || r == '\r' })
-	}
-	return given
 }

@@ -32,99 +32,83 @@ const (
 	maxTasks = 100_000
 )
 
-func logdirFlag() cli.Flag {
-	return runGroup.text("logdir", "./muster-runs", "where runs are kept: a `PATH`, or a file, hdfs, viewfs, webhdfs or swebhdfs URI")
+func logdirFlag(o *options) cli.Flag {
+	return runGroup.text(&o.job.Logdir, "logdir", "./muster-runs", "where runs are kept: a `PATH`, or a file, hdfs, viewfs, webhdfs or swebhdfs URI")
 }
 
 // runFlags describe the run directory, and so also serve `muster begin`.
-func runFlags() []cli.Flag {
+func runFlags(o *options) []cli.Flag {
 	g := runGroup
 	return []cli.Flag{
-		logdirFlag(),
-		g.text("app-id", "", "the application's `ID`; by default that of YARN, Spark or Slurm, else local"),
-		g.count("run-id", "", 1, math.MaxInt32, "continue run `N`, with its files"),
-		g.text("name", "", "a `LABEL` for the run"),
-		g.text("record-url", "", "PUT run.json to this `URL` at each change of status"),
-		g.choice("tensorboard", "auto", "where TensorBoard runs", "auto", "lead", "task", "off"),
-		g.duration("sync-interval", "5s", 10*time.Millisecond, "`TIME` between uploads"),
-		g.duration("upload-timeout", "1m", 100*time.Millisecond, "give up on the store after this `TIME` without progress"),
+		logdirFlag(o),
+		g.text(&o.job.AppID, "app-id", "", "the application's `ID`; by default that of YARN, Spark or Slurm, else local"),
+		g.count(&o.job.RunID, "run-id", "", 1, math.MaxInt32, "continue run `N`, with its files"),
+		g.text(&o.job.Name, "name", "", "a `LABEL` for the run"),
+		g.text(&o.job.RecordURL, "record-url", "", "PUT run.json to this `URL` at each change of status"),
+		g.choice(&o.job.Config.TensorBoard, "tensorboard", "auto", "where TensorBoard runs", "auto", "lead", "task", "off"),
+		g.duration(&o.job.Config.SyncInterval, "sync-interval", "5s", 10*time.Millisecond, "`TIME` between uploads"),
+		g.duration(&o.job.Config.UploadTimeout, "upload-timeout", "1m", 100*time.Millisecond, "give up on the store after this `TIME` without progress"),
 	}
 }
 
 // jobFlags go to whatever hosts the server.
-func jobFlags() []cli.Flag {
+func jobFlags(o *options) []cli.Flag {
 	t, f, s := tasksGroup, faultsGroup, searchGroup
-	return append(runFlags(),
-		t.count("workers", "1", 0, maxTasks, "`N` workers, or executors of a search"),
-		t.count("ps", "0", 0, maxTasks, "`N` parameter servers; adds a chief"),
-		t.toggle("chief", "add a chief"),
-		t.toggle("evaluator", "add an evaluator"),
-		t.duration("evaluator-wait", "1m", 0, "`TIME` that the evaluator gets after the last checkpoint"),
-		t.toggle("mirrored", "one executor trains on all its GPUs; clears cluster variables"),
-		t.toggle("horovod", "serve Horovod's gloo rendezvous"),
+	return append(runFlags(o),
+		t.count(&o.job.Config.Shape.Workers, "workers", "1", 0, maxTasks, "`N` workers, or executors of a search"),
+		t.count(&o.job.Config.Shape.PS, "ps", "0", 0, maxTasks, "`N` parameter servers; adds a chief"),
+		t.toggle(&o.chief, "chief", "add a chief"),
+		t.toggle(&o.evaluator, "evaluator", "add an evaluator"),
+		t.duration(&o.job.Config.EvaluatorWait, "evaluator-wait", "1m", 0, "`TIME` that the evaluator gets after the last checkpoint"),
+		t.toggle(&o.mirrored, "mirrored", "one executor trains on all its GPUs; clears cluster variables"),
+		t.toggle(&o.job.Config.Horovod, "horovod", "serve Horovod's gloo rendezvous"),
 
-		f.count("max-restarts", "0", 0, math.MaxInt32, "restart a failed or preempted attempt up to `N` times"),
-		f.duration("join-timeout", "10m", 10*time.Millisecond, "`TIME` to wait for executors, or for the server"),
-		f.duration("heartbeat-timeout", "10s", 100*time.Millisecond, "`TIME` of silence after which a member is lost"),
-		f.duration("stall-timeout", "off", 0, "stop an attempt with no output and no file changed for this `TIME`"),
-		f.duration("stall-warning", "30m", 0, "without --stall-timeout, warn once after this `TIME`"),
-		f.duration("grace", "25s", 0, "`TIME` from SIGTERM to SIGKILL; 7s as PID 1 outside Kubernetes"),
+		f.count(&o.job.Config.MaxRestarts, "max-restarts", "0", 0, math.MaxInt32, "restart a failed or preempted attempt up to `N` times"),
+		f.duration(&o.job.Config.JoinTimeout, "join-timeout", "10m", 10*time.Millisecond, "`TIME` to wait for executors, or for the server"),
+		f.duration(&o.job.Config.HeartbeatTimeout, "heartbeat-timeout", "10s", 100*time.Millisecond, "`TIME` of silence after which a member is lost"),
+		f.duration(&o.stallTimeout, "stall-timeout", "off", 0, "stop an attempt with no output and no file changed for this `TIME`"),
+		f.duration(&o.stallWarning, "stall-warning", "30m", 0, "without --stall-timeout, warn once after this `TIME`"),
+		f.duration(&o.job.Config.Grace, "grace", "25s", 0, "`TIME` from SIGTERM to SIGKILL; 7s as PID 1 outside Kubernetes"),
 
-		s.choice("search", "", "run a search", "list", "grid", "random", "evolution"),
-		s.list("param", "a parameter, as `NAME=a,b,c` or NAME=lo..hi or NAME=lo..hi:log"),
-		s.choice("direction", "max", "which metric is best", "max", "min"),
-		s.count("samples", strconv.Itoa(search.DefaultSamples), 0, math.MaxInt32, "`N` points for a random search"),
-		s.count("generations", strconv.Itoa(search.DefaultGenerations), 0, math.MaxInt32, "`N` generations after the first population"),
-		s.count("population", strconv.Itoa(search.DefaultPopulation), 0, math.MaxInt32, "`N` members of each generation"),
-		s.fraction("mutation", search.DefaultMutation, "evolution's differential weight `F`"),
-		s.fraction("crossover", search.DefaultCrossover, "evolution's crossover probability `CR`"),
-		s.count("seed", "", math.MinInt, math.MaxInt, "repeat the search with seed `N`; by default a random one"),
-		s.toggle("drop-beaten", "delete the files of trials that evolution has beaten"),
+		s.choice(&o.search.Method, "search", "", "run a search", "list", "grid", "random", "evolution"),
+		s.list(&o.search.Params, "param", "a parameter, as `NAME=a,b,c` or NAME=lo..hi or NAME=lo..hi:log"),
+		s.choice(&o.search.Direction, "direction", "max", "which metric is best", "max", "min"),
+		s.count(&o.search.Samples, "samples", strconv.Itoa(search.DefaultSamples), 0, math.MaxInt32, "`N` points for a random search"),
+		s.count(&o.search.Generations, "generations", strconv.Itoa(search.DefaultGenerations), 0, math.MaxInt32, "`N` generations after the first population"),
+		s.count(&o.search.Population, "population", strconv.Itoa(search.DefaultPopulation), 0, math.MaxInt32, "`N` members of each generation"),
+		s.fraction(&o.search.Mutation, "mutation", search.DefaultMutation, "evolution's differential weight `F`"),
+		s.fraction(&o.search.Crossover, "crossover", search.DefaultCrossover, "evolution's crossover probability `CR`"),
+		s.count(&o.seed, "seed", "", math.MinInt, math.MaxInt, "repeat the search with seed `N`; by default a random one"),
+		s.toggle(&o.job.DropBeaten, "drop-beaten", "delete the files of trials that evolution has beaten"),
 	)
 }
 
-// jobOptions reads the job flags. mode is the job's if they ask for no other.
+// jobOptions completes and checks what the job flags say. mode is the job's if
+// they ask for no other.
 func (in *invocation) jobOptions(mode reservation.Mode) (o driver.Options, err error) {
-	o = driver.Options{
-		Logdir: in.String("logdir"), AppID: cmp.Or(in.String("app-id"), schedulerAppID()), RunID: get[int](in, "run-id"),
-		Name: in.String("name"), RecordURL: in.String("record-url"), DropBeaten: in.Bool("drop-beaten"),
-		Resume: in.resumeCommand, SpoolParents: in.spoolParents(), Log: in.log,
-	}
-	duration := func(name string) time.Duration { return get[time.Duration](in, name) }
-	o.Config = reservation.Config{
-		Shape: in.shape(), MaxRestarts: get[int](in, "max-restarts"), JoinTimeout: in.joinTimeout(),
-		Settings: reservation.Settings{
-			Mode: mode, Horovod: in.Bool("horovod"), TensorBoard: get[string](in, "tensorboard"), ShowOutput: in.Bool("show-output"),
-			Quiet: cmp.Or(duration("stall-timeout"), duration("stall-warning")), StopStalled: duration("stall-timeout") > 0,
-			Grace: duration("grace"), SyncInterval: duration("sync-interval"), UploadTimeout: duration("upload-timeout"),
-			EvaluatorWait: duration("evaluator-wait"), HeartbeatTimeout: duration("heartbeat-timeout"),
-		},
-	}
-	if in.Bool("mirrored") {
-		o.Config.Mode = reservation.Mirrored
+	flags := in.flags
+	o = flags.job
+	o.AppID, o.Resume, o.SpoolParents, o.Log = cmp.Or(o.AppID, schedulerAppID()), in.resumeCommand, in.spoolParents(), in.log
+	c := &o.Config
+	c.Mode, c.Quiet, c.StopStalled = mode, cmp.Or(flags.stallTimeout, flags.stallWarning), flags.stallTimeout > 0
+	c.Shape.Chiefs, c.Shape.Evaluators, c.Shape.Boards = oneIf(flags.chief || c.Shape.PS > 0), oneIf(flags.evaluator), oneIf(c.TensorBoard == "task")
+	if flags.mirrored {
+		c.Mode = reservation.Mirrored
 	}
 	if o.Search, err = in.searchConfig(); err != nil {
 		return o, err
 	}
 	if o.Search != nil {
-		o.Config.Mode, o.KeepSeed = reservation.Search, !in.IsSet("seed")
+		c.Mode, o.KeepSeed = reservation.Search, !given(in, &flags.seed)
 	}
-	return o, cmp.Or(checkPlaces(o), checkShape(o.Config, in.Bool("mirrored")))
+	return o, cmp.Or(checkPlaces(o), checkShape(o.Config, flags.mirrored))
 }
 
-func (in *invocation) shape() reservation.Shape {
-	one := func(yes bool) int {
-		if yes {
-			return 1
-		}
-		return 0
+func oneIf(yes bool) int {
+	if yes {
+		return 1
 	}
-	s := reservation.Shape{Workers: 1, PS: get[int](in, "ps")}
-	if in.IsSet("workers") {
-		s.Workers = get[int](in, "workers")
-	}
-	s.Chiefs, s.Evaluators, s.Boards = one(in.Bool("chief") || s.PS > 0), one(in.Bool("evaluator")), one(get[string](in, "tensorboard") == "task")
-	return s
+	return 0
 }
 
 func checkShape(c reservation.Config, mirrored bool) error {
@@ -158,12 +142,9 @@ func checkPlaces(o driver.Options) error {
 }
 
 func (in *invocation) searchConfig() (*search.Config, error) {
-	c := &search.Config{
-		Method: get[string](in, "search"), Params: in.values("param"), Direction: get[string](in, "direction"),
-		Samples: get[int](in, "samples"), Generations: get[int](in, "generations"), Population: get[int](in, "population"),
-		Mutation: get[float64](in, "mutation"), Crossover: get[float64](in, "crossover"), Seed: int64(get[int](in, "seed")),
-	}
-	if in.Bool("drop-beaten") && c.Method != "evolution" {
+	c := new(in.flags.search)
+	c.Seed = int64(in.flags.seed)
+	if in.flags.job.DropBeaten && c.Method != "evolution" {
 		return nil, errors.New("only evolution has beaten trials.\nLeave out --drop-beaten, or add --search evolution")
 	}
 	if c.Method == "" {
@@ -172,7 +153,7 @@ func (in *invocation) searchConfig() (*search.Config, error) {
 		}
 		return nil, nil
 	}
-	if !in.IsSet("seed") {
+	if !given(in, &in.flags.seed) {
 		c.Seed = int64(rand.Int32()) // Small enough to type, and for any reader of JSON.
 	}
 	_, err := search.New(*c)
@@ -202,9 +183,9 @@ func schedulerAppID() string {
 // resumeCommand is this command line, made to continue the given run.
 func (in *invocation) resumeCommand(appID string, runID int) string {
 	flags, _ := splitArguments(in.argv)
-	if u, err := url.Parse(in.String("record-url")); err == nil && u.User != nil {
+	if u, err := url.Parse(in.flags.job.RecordURL); err == nil && u.User != nil {
 		for i := range flags {
-			flags[i] = strings.Replace(flags[i], in.String("record-url"), u.Redacted(), 1)
+			flags[i] = strings.Replace(flags[i], in.flags.job.RecordURL, u.Redacted(), 1)
 		}
 	}
 	for _, pair := range [][]string{{"--app-id", appID}, {"--run-id", strconv.Itoa(runID)}} {
@@ -216,9 +197,4 @@ func (in *invocation) resumeCommand(appID string, runID int) string {
 		flags = append(append(flags, "--"), in.operands...)
 	}
 	return console.Quote(flags...)
-}
-
-// joinTimeout has a value for `muster begin` too, which has no such flag.
-func (in *invocation) joinTimeout() time.Duration {
-	return cmp.Or(get[time.Duration](in, "join-timeout"), time.Minute)
 }

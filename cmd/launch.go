@@ -9,12 +9,12 @@ import (
 	"muster/reservation"
 )
 
-func launchCommand() command {
+func launchCommand(o *options) command {
 	return command{
 		name: "launch", usage: "run a whole job on this machine",
 		operands: commandOperands, wraps: true, run: launch,
 		example: "muster launch --workers 2 -- python train.py",
-		flags:   slices.Concat(jobFlags(), executorFlags()),
+		flags:   slices.Concat(jobFlags(o), executorFlags(o)),
 	}
 }
 
@@ -27,12 +27,17 @@ func launch(in *invocation) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	// What came by a variable goes on by one: any user can read arguments.
+	envFlags, envVariable := in.flags.env, []string(nil)
+	if name := variable("env")[0]; len(envFlags) > 0 && slices.Equal(envFlags, lines(os.Getenv(name))) {
+		envFlags, envVariable = nil, []string{name + "=" + os.Getenv(name)}
+	}
 	local := driver.Local{
-		Program: in.argv[0], Args: slices.Concat(in.passedArguments(), []string{"--"}, in.operands),
-		Stdout: os.Stdout, Stderr: os.Stderr, JSON: get[string](in, "log-format") == "json",
+		Program: in.argv[0], Args: slices.Concat(in.passedArguments(envFlags), []string{"--"}, in.operands),
+		Stdout: os.Stdout, Stderr: os.Stderr, JSON: in.flags.logFormat == "json",
 	}
 	return in.supervised(func() (int, error) {
-		if local.Env, err = in.maskGPUs(ownEnvironment()); err != nil {
+		if local.Env, err = in.maskGPUs(append(ownEnvironment(), envVariable...)); err != nil {
 			return 0, err
 		}
 		o.Secret, o.Nearby, o.Config.OneHost = rand.Text(), true, true

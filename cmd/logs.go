@@ -12,15 +12,15 @@ import (
 	"muster/internal/history"
 )
 
-func logsCommand() command {
-	follow := outputGroup.toggle("follow", "go on until the run has ended")
+func logsCommand(o *options) command {
+	follow := outputGroup.toggle(&o.follow, "follow", "go on until the run has ended")
 	follow.Aliases = []string{"f"}
-	attempt := outputGroup.count("attempt", "", 1, math.MaxInt32, "attempt `N`, rather than the latest")
+	attempt := outputGroup.count(&o.attempt, "attempt", "", 1, math.MaxInt32, "attempt `N`, rather than the latest")
 	attempt.EnvVars = variable("logs-attempt") // MUSTER_ATTEMPT is the command's.
 	return command{
 		name: "logs", usage: "print a task's output; by default the lead's, or the best trial's", operands: "RUN [TASK|TRIAL]", run: logs,
 		example: "muster logs last worker:1 -f",
-		flags:   append(findFlags(), follow, attempt),
+		flags:   append(findFlags(o), follow, attempt),
 	}
 }
 
@@ -31,11 +31,11 @@ func logs(in *invocation) (int, error) {
 	}
 	defer run.Close()
 	ctx, from := context.Background(), run.Store
-	query := history.LogQuery{Attempt: get[int](in, "attempt")}
+	query := history.LogQuery{Attempt: in.flags.attempt}
 	if len(in.operands) > 1 {
 		query.Task = in.operands[1]
 	}
-	if in.Bool("follow") {
+	if in.flags.follow {
 		query.Follow = run.pollInterval()
 	}
 	if run.Search != nil {

@@ -13,17 +13,17 @@ import (
 	"muster/store"
 )
 
-func lsCommand() command {
+func lsCommand(o *options) command {
 	const g group = "Filters:"
 	return command{
 		name: "ls", usage: "list runs, newest first", operands: "[LOGDIR]", run: ls,
 		example: "muster ls --logdir hdfs:///runs --status failed --since 24h",
-		flags: append(findFlags(), jsonFlag(),
-			typed(g, "status", "", "only runs with this `STATUS`: running, succeeded, failed, killed, preempted or lost", parseStatus),
-			g.text("kind", "", "only runs of this `KIND`, such as grid_search"),
-			g.text("name", "", "only runs whose name holds `TEXT`"),
-			g.duration("since", "", 0, "only runs that started within this `TIME`"),
-			g.count("limit", "", 1, math.MaxInt32, "only the newest `N`"),
+		flags: append(findFlags(o), jsonFlag(o),
+			typed(g, &o.filter.status, "status", "", "only runs with this `STATUS`: running, succeeded, failed, killed, preempted or lost", parseStatus),
+			g.text(&o.filter.kind, "kind", "", "only runs of this `KIND`, such as grid_search"),
+			g.text(&o.filter.name, "name", "", "only runs whose name holds `TEXT`"),
+			g.duration(&o.filter.since, "since", "", 0, "only runs that started within this `TIME`"),
+			g.count(&o.filter.limit, "limit", "", 1, math.MaxInt32, "only the newest `N`"),
 		),
 	}
 }
@@ -37,7 +37,7 @@ func parseStatus(text string) (string, error) {
 }
 
 func ls(in *invocation) (int, error) {
-	location := in.String("logdir")
+	location := in.flags.job.Logdir
 	if len(in.operands) > 1 {
 		return 0, fmt.Errorf("`muster ls` lists one log directory, not %d", len(in.operands))
 	} else if len(in.operands) == 1 {
@@ -48,24 +48,24 @@ func ls(in *invocation) (int, error) {
 		return 0, fmt.Errorf("cannot use --logdir: %w", err)
 	}
 	defer logdir.Close()
-	entries, err := history.Runs(context.Background(), logdir, in.String("app-id"))
+	entries, err := history.Runs(context.Background(), logdir, in.flags.job.AppID)
 	if err != nil {
 		return 0, fmt.Errorf("cannot list the runs: %w", err)
 	}
 
-	runs, limit := []listedRun{}, get[int](in, "limit")
+	runs, limit := []listedRun{}, in.flags.filter.limit
 	rows := [][]string{{"RUN", "NAME", "STATUS", "STARTED", "DURATION", "ATTEMPTS", "METRIC"}}
 	for _, entry := range entries {
 		if entry.Err != nil {
 			in.log.Warnf("skipped %s: %v", entry.Dir, entry.Err)
-		} else if run := listed(logdir.URI(entry.Dir), entry.Run); in.wants(run) && (limit == 0 || len(runs) < limit) {
+		} else if run := listed(logdir.URI(entry.Dir), entry.Run); in.flags.filter.wants(run) && (limit == 0 || len(runs) < limit) {
 			runs = append(runs, run)
 			rows = append(rows, []string{entry.Dir, run.Name, string(run.Status), run.Started.Local().Format(time.DateTime),
 				console.Duration(run.Duration()), strconv.Itoa(run.Attempts), history.Metric(run.Metric)})
 		}
 	}
 	switch {
-	case in.Bool("json"):
+	case in.flags.json:
 		return 0, printJSON(runs)
 	case len(runs) == 0:
 		in.log.Infof("no such runs in %s", logdir.URI(""))
@@ -75,8 +75,14 @@ func ls(in *invocation) (int, error) {
 	return 0, err
 }
 
-func (in *invocation) wants(run listedRun) bool {
-	status, kind, since := get[string](in, "status"), in.String("kind"), get[time.Duration](in, "since")
-	return (status == "" || status == string(run.Status)) && (kind == "" || kind == run.Kind) &&
-		strings.Contains(run.Name, in.String("name")) && (since == 0 || time.Since(run.LastStart()) <= since)
+// runFilter is which runs to list. A zero field lets all through.
+type runFilter struct {
+	status, kind, name string
+	since              time.Duration
+	limit              int
+}
+
+func (f runFilter) wants(run listedRun) bool {
+	return (f.status == "" || f.status == string(run.Status)) && (f.kind == "" || f.kind == run.Kind) &&
+		strings.Contains(run.Name, f.name) && (f.since == 0 || time.Since(run.LastStart()) <= f.since)
 }

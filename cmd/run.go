@@ -17,22 +17,22 @@ import (
 	"muster/wrapper"
 )
 
-func joinFlag() cli.Flag {
-	return typed(joinGroup, "join", "", "the job's server, as `HOST:PORT`", parseAddress)
+func joinFlag(o *options) cli.Flag {
+	return typed(joinGroup, &o.join, "join", "", "the job's server, as `HOST:PORT`", parseAddress)
 }
 
-func runCommand() command {
+func runCommand(o *options) command {
 	g := joinGroup
 	return command{
 		name: "run", usage: "wrap one executor: on its own, or in a job with --join",
 		operands: commandOperands, wraps: true, run: run,
 		example: "muster run --logdir hdfs:///runs -- python train.py --out {output_dir}",
-		flags: slices.Concat(jobFlags(), executorFlags(), []cli.Flag{
-			joinFlag(), secretFlag(),
-			g.count("index", "", 0, 2*maxTasks+2, "take place `N`, counting chief, workers, ps, evaluator, TensorBoard"),
-			g.toggle("serve", "at index 0, host the server on the port of --join"),
-			g.toggle("standby", "if the place is taken, wait for it rather than be refused"),
-			g.toggle("until-end", "exit 0 if and only if the job has ended, for schedulers that replace a task that fails"),
+		flags: slices.Concat(jobFlags(o), executorFlags(o), []cli.Flag{
+			joinFlag(o), secretFlag(o),
+			g.count(&o.index, "index", "", 0, 2*maxTasks+2, "take place `N`, counting chief, workers, ps, evaluator, TensorBoard"),
+			g.toggle(&o.serve, "serve", "at index 0, host the server on the port of --join"),
+			g.toggle(&o.executor.Standby, "standby", "if the place is taken, wait for it rather than be refused"),
+			g.toggle(&o.executor.UntilEnd, "until-end", "exit 0 if and only if the job has ended, for schedulers that replace a task that fails"),
 		}),
 	}
 }
@@ -42,8 +42,8 @@ func run(in *invocation) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	address := get[string](in, "join")
-	hosts := address == "" || in.Bool("serve") && index == 0
+	address := in.flags.join
+	hosts := address == "" || in.flags.serve && index == 0
 	executor, code, err := in.checkedExecutor(address == "")
 	if err != nil {
 		return code, err
@@ -82,7 +82,7 @@ func run(in *invocation) (int, error) {
 // command. An executor in a job does that later, so that it can tell the others.
 func (in *invocation) checkedExecutor(look bool) (o wrapper.Options, code int, err error) {
 	if len(in.operands) == 0 {
-		return o, 0, fmt.Errorf("no command to run.\nPut it after --, as in: muster %s -- python train.py", in.Command.Name)
+		return o, 0, fmt.Errorf("no command to run.\nPut it after --, as in: muster %s -- python train.py", in.cli.Command.Name)
 	}
 	if o, err = in.executorOptions(); err != nil || !look {
 		return o, 0, err
@@ -96,14 +96,14 @@ func (in *invocation) checkedExecutor(look bool) (o wrapper.Options, code int, e
 // index is this executor's place. Where every executor runs the same line, the
 // scheduler's numbering serves.
 func (in *invocation) index() (int, error) {
-	switch joined := in.IsSet("join"); {
-	case !joined && (in.Bool("serve") || get[int](in, "index") > 0):
+	switch joined := given(in, &in.flags.join); {
+	case !joined && (in.flags.serve || in.flags.index > 0):
 		return 0, errors.New("--serve and --index belong to an executor in a job.\nAdd --join HOST:PORT")
-	case in.IsSet("index"):
-		return get[int](in, "index"), nil
+	case given(in, &in.flags.index):
+		return in.flags.index, nil
 	case !joined:
 		return 0, nil
-	case !in.Bool("serve"):
+	case !in.flags.serve:
 		return reservation.AnyIndex, nil
 	}
 	index, err := strconv.Atoi(cmp.Or(os.Getenv("JOB_COMPLETION_INDEX"), os.Getenv("SLURM_PROCID")))

@@ -16,7 +16,7 @@ const (
 // are not part of it, so a file and a variable made from it agree.
 func (in *invocation) secret() (string, error) {
 	trim := func(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) }
-	name := in.String("secret-file")
+	name := in.flags.secretFile
 	if name == "" {
 		return trim(os.Getenv(secretVariable)), nil
 	}

@@ -12,17 +12,17 @@ import (
 	"muster/reservation"
 )
 
-func serveCommand() command {
+func serveCommand(o *options) command {
 	g := joinGroup
 	return command{
 		name: "serve", usage: "be the reservation server of one job",
 		operands: "[" + commandOperands + "]", wraps: true, run: serve,
 		example: "MUSTER_SECRET=... muster serve --listen 0.0.0.0:7077 --workers 4 --logdir hdfs:///runs",
-		flags: slices.Concat(jobFlags(), executorFlags(), []cli.Flag{
-			typed(g, "listen", "127.0.0.1:0", "listen on `HOST:PORT`", parseAddress),
-			secretFlag(),
-			g.toggle("show-output", "show the lead's output on stderr, as far as that slows nothing"),
-			g.toggle("json", "after the address, print a line of JSON about the job, and its record at the end"),
+		flags: slices.Concat(jobFlags(o), executorFlags(o), []cli.Flag{
+			typed(g, &o.listen, "listen", "127.0.0.1:0", "listen on `HOST:PORT`", parseAddress),
+			secretFlag(o),
+			g.toggle(&o.job.Config.ShowOutput, "show-output", "show the lead's output on stderr, as far as that slows nothing"),
+			g.toggle(&o.json, "json", "after the address, print a line of JSON about the job, and its record at the end"),
 		}),
 	}
 }
@@ -37,20 +37,20 @@ func serve(in *invocation) (int, error) {
 	if _, err := in.executorOptions(); err != nil {
 		return 0, err
 	}
-	if len(in.operands) > 0 && !in.Bool("json") {
+	if len(in.operands) > 0 && !in.flags.json {
 		return 0, fmt.Errorf("`muster serve` runs no command, so not %q.\nUse `muster launch`, or give the command to each `muster run --join`", in.operands[0])
 	}
 	return in.supervised(func() (int, error) {
 		if o.Secret, err = in.secret(); err != nil {
 			return 0, err
 		}
-		if o.Listener, err = in.listen(get[string](in, "listen"), o.Secret); err != nil {
+		if o.Listener, err = in.listen(in.flags.listen, o.Secret); err != nil {
 			return 0, err
 		}
 		if o.Output = in.stderr; len(in.operands) > 0 {
 			in.warnUnused(o.Search)
 		}
-		if in.Bool("json") {
+		if in.flags.json {
 			o.Resume = nil // The script that runs this knows better how it was started.
 		}
 		job, code, err := in.startJob(o)
@@ -59,8 +59,8 @@ func serve(in *invocation) (int, error) {
 		}
 		defer in.handleRequests(job.Handle)()
 
-		fmt.Println(joinAddress(o.Listener, get[string](in, "advertise")))
-		if in.Bool("json") {
+		fmt.Println(joinAddress(o.Listener, in.flags.executor.Advertise))
+		if in.flags.json {
 			in.describe(job, o.Config.Shape.Size())
 			defer func() { _ = json.NewEncoder(os.Stdout).Encode(job.Record()) }() // Its reader may have gone.
 		}
@@ -72,6 +72,6 @@ func (in *invocation) describe(job *driver.Job, tasks int) {
 	run := job.Record()
 	_ = json.NewEncoder(os.Stdout).Encode(map[string]any{ // Its reader may have gone.
 		"tasks": tasks, "app_id": run.AppID, "run_id": run.ID, "run_dir": job.Dir(), "search": run.Search != nil,
-		"executor_flags": in.passedArguments(), "command": append([]string{}, in.operands...),
+		"executor_flags": in.passedArguments(in.flags.env), "command": append([]string{}, in.operands...),
 	})
 }

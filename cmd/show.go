@@ -15,16 +15,16 @@ import (
 	"muster/internal/record"
 )
 
-func showCommand() command {
+func showCommand(o *options) command {
 	return command{
 		name: "show", usage: "show a run's verdict, tasks, GPU use and trials", operands: "RUN", run: show,
 		example: "muster show last",
-		flags:   append(findFlags(), jsonFlag(), outputGroup.toggle("csv", "print a search's ranked trials as CSV")),
+		flags:   append(findFlags(o), jsonFlag(o), outputGroup.toggle(&o.csv, "csv", "print a search's ranked trials as CSV")),
 	}
 }
 
 func show(in *invocation) (int, error) {
-	if in.Bool("csv") && in.Bool("json") {
+	if in.flags.csv && in.flags.json {
 		return 0, errors.New("choose one of --csv and --json")
 	}
 	stored, err := in.oneRun(0)
@@ -52,14 +52,14 @@ func show(in *invocation) (int, error) {
 	}
 
 	switch {
-	case in.Bool("json"):
+	case in.flags.json:
 		return 0, printJSON(struct {
 			listedRun
 			Trials []listedRun `json:"trials,omitempty"`
 		}{run, trials})
-	case in.Bool("csv") && stored.Search == nil:
+	case in.flags.csv && stored.Search == nil:
 		return 0, errors.New("this run is no search, so it has no trials.\nUse --json for its record")
-	case in.Bool("csv"):
+	case in.flags.csv:
 		return 0, history.WriteCSV(os.Stdout, entries)
 	}
 	text := overview(run)

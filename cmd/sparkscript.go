@@ -7,7 +7,7 @@ import (
 	"muster/scripts"
 )
 
-func sparkScriptCommand() command {
+func sparkScriptCommand(*options) command {
 	return command{
 		name: "spark-script", usage: "print the script that runs a job through spark-submit",
 		example: "muster spark-script > muster_spark.py",

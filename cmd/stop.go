@@ -11,16 +11,16 @@ import (
 	"muster/reservation"
 )
 
-func stopCommand() command {
+func stopCommand(o *options) command {
 	return command{
 		name: "stop", usage: "end a live job as KILLED, and wait for its cleanup", operands: "RUN", run: stop,
 		example: "muster stop last",
-		flags:   append(findFlags(), joinFlag(), secretFlag()),
+		flags:   append(findFlags(o), joinFlag(o), secretFlag(o)),
 	}
 }
 
 func stop(in *invocation) (int, error) {
-	if address := get[string](in, "join"); address != "" && len(in.operands) == 0 {
+	if address := in.flags.join; address != "" && len(in.operands) == 0 {
 		dialer, err := in.dialer(address)
 		if err == nil {
 			err = dialer.Stop(context.Background())

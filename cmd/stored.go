@@ -22,11 +22,11 @@ import (
 const outputGroup group = "Output:"
 
 // findFlags say where `last` is looked for.
-func findFlags() []cli.Flag {
-	return []cli.Flag{logdirFlag(), runGroup.text("app-id", "", "only runs of the application `ID`")}
+func findFlags(o *options) []cli.Flag {
+	return []cli.Flag{logdirFlag(o), runGroup.text(&o.job.AppID, "app-id", "", "only runs of the application `ID`")}
 }
 
-func jsonFlag() cli.Flag { return outputGroup.toggle("json", "print JSON") }
+func jsonFlag(o *options) cli.Flag { return outputGroup.toggle(&o.json, "json", "print JSON") }
 
 // storedRun is a run, or a trial, that has been found.
 type storedRun struct {
@@ -49,7 +49,7 @@ func listed(dir string, run *record.Run) listedRun {
 // oneRun opens the run that the first operand names, and allows extra more.
 func (in *invocation) oneRun(extra int) (storedRun, error) {
 	if n := len(in.operands); n == 0 || n > 1+extra {
-		return storedRun{}, fmt.Errorf("usage: muster %s [flags] %s\nRUN is a path, a URI or last; `muster ls` lists the runs", in.Command.Name, in.Command.ArgsUsage)
+		return storedRun{}, fmt.Errorf("usage: muster %s [flags] %s\nRUN is a path, a URI or last; `muster ls` lists the runs", in.cli.Command.Name, in.cli.Command.ArgsUsage)
 	}
 	return in.openRun(in.operands[0])
 }
@@ -63,14 +63,14 @@ func (in *invocation) openRun(name string) (storedRun, error) {
 			return run, err
 		}
 	}
-	logdir, err := store.Open(ctx, in.String("logdir"))
+	logdir, err := store.Open(ctx, in.flags.job.Logdir)
 	if err != nil {
 		return storedRun{}, fmt.Errorf("cannot use --logdir: %w", err)
 	}
 	defer logdir.Close()
 	dir := name
 	if name == "last" {
-		runs, err := history.Runs(ctx, logdir, in.String("app-id"))
+		runs, err := history.Runs(ctx, logdir, in.flags.job.AppID)
 		if err != nil {
 			return storedRun{}, err
 		}

@@ -33,7 +33,7 @@ func (in *invocation) supervised(work func() (int, error)) (_ int, err error) {
 		}
 		return code, err
 	}
-	if in.link, err = proctree.Attach(in.Bool("lifeline")); err != nil {
+	if in.link, err = proctree.Attach(in.flags.lifeline); err != nil {
 		return 0, err
 	}
 	return work()
@@ -49,7 +49,7 @@ func (in *invocation) salvage(crash *proctree.Crash) (err error) {
 		}
 	}
 	if dir := crash.Notes[runNote]; dir != "" {
-		err = errors.Join(err, driver.Salvage(ctx, dir, in.String("record-url"), crash.Error()))
+		err = errors.Join(err, driver.Salvage(ctx, dir, in.flags.job.RecordURL, crash.Error()))
 	}
 	return err
 }

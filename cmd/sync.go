@@ -10,11 +10,11 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-func syncCommand() command {
+func syncCommand(o *options) command {
 	return command{
 		name: "sync", usage: "finish the upload of a spool that was kept", operands: "DIR...", run: syncSpools,
 		example: "muster sync /tmp/muster-123456",
-		flags:   []cli.Flag{logFormatFlag()},
+		flags:   []cli.Flag{logFormatFlag(o)},
 	}
 }
 

@@ -57,7 +57,9 @@ func TestReleaseArchive(t *testing.T) {
 func TestInstallFromAFreshClone(t *testing.T) {
 	b := newBox(t)
 	b.asDeveloper(`git clone --quiet "file://$ROOT" clone; cd clone
-		GOBIN="$BOX/go" go install -trimpath .; make -s install PREFIX="$BOX/prefix"; cd ..; rm -rf clone`)
+		GOBIN="$BOX/go" go install -trimpath -buildvcs=auto .; git rev-parse --short=12 HEAD >../commit
+		make -s install PREFIX="$BOX/prefix"; cd ..; rm -rf clone`)
 	b.expectGang(b.path("go/muster"))
+	expectContains(t, b.run(0, "--version").stdout(), strings.TrimSpace(b.read("commit")))
 	b.expectGang(b.path("prefix/bin/muster"))
 }

@@ -144,13 +144,19 @@ class _Task:
         argv += ["--lifeline", "--standby", "--until-end"]
         if gpus := TaskContext.get().resources().get("gpu"):
             argv += ["--gpus", ",".join(gpus.addresses)]
+        flags = self.flags
         if hadoop := os.environ.get("HADOOP_CONF_DIR"):
-            argv += ["--env", "HADOOP_CONF_DIR=" + hadoop]  # The command keeps its host's own.
+            flags = ["--env=HADOOP_CONF_DIR=" + hadoop, *flags]  # The command keeps its host's own.
         env = self.setting.environment({"OMP_NUM_THREADS": str(self.threads)} if self.threads else {})
+        # Any user can read arguments. The variable holds one value a line, and so all that came from it.
+        values = [flag.removeprefix("--env=") for flag in flags if flag.startswith("--env=")]
+        if values and not re.search(r"[\r\n]", "".join(values)):
+            env["MUSTER_ENV"] = "\n".join(values)
+            flags = [flag for flag in flags if not flag.startswith("--env=")]
 
         # Spark cancels a task by killing this process, with no word to its children. The pipe to stdin tells
         # muster of that. Descriptor 1 may be Spark's own channel, so all output goes to the executor's log.
-        argv += [*self.flags, "--", *self.command]
+        argv += [*flags, "--", *self.command]
         pipe, tail = subprocess.PIPE, b""
         with subprocess.Popen(argv, cwd=_files_dir(), env=env, stdin=pipe, stdout=2, stderr=pipe) as muster:
             assert muster.stderr

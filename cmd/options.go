@@ -1,0 +1,43 @@
+package cmd
+
+import (
+	"time"
+
+	"muster/driver"
+	"muster/internal/search"
+	"muster/wrapper"
+)
+
+// options is what one command's flags say. Each flag is declared with the field
+// that it sets, and nothing reads a flag by its name.
+type options struct {
+	job      driver.Options
+	search   search.Config
+	executor wrapper.Options
+
+	// What the job's options are worked out from.
+	chief, evaluator, mirrored bool
+	stallTimeout, stallWarning time.Duration
+	seed                       int
+
+	// What the executor's are.
+	spoolDir, logFormat, gpus string
+	env                       []string
+	lifeline, serve           bool
+	index                     int
+
+	join, listen, secretFile string
+
+	// For looking at runs.
+	json, csv, follow bool
+	attempt           int
+	metric            float64
+	filter            runFilter
+}
+
+// newOptions holds what `muster begin` needs, and has no flag for.
+func newOptions() *options {
+	o := &options{}
+	o.job.Config.Shape.Workers, o.job.Config.JoinTimeout = 1, time.Minute
+	return o
+}
