@@ -24,6 +24,11 @@ type tap struct {
 	packets atomic.Int64
 	// dropAnswerTo is a method whose next call is made, but never answered.
 	dropAnswerTo atomic.Pointer[string]
+	// garbleAnswer changes the last byte of the next answer.
+	garbleAnswer atomic.Bool
+	// seen says that a request held the text of watchFor.
+	watchFor atomic.Pointer[string]
+	seen     atomic.Bool
 }
 
 // startTap returns the URI of the cluster as seen through a tap.
@@ -34,7 +39,8 @@ func startTap(t *testing.T, c *hadoop.Cluster) (*tap, string) {
 	must(t, err)
 	var group sync.WaitGroup
 	t.Cleanup(group.Wait)
-	p, site := &tap{}, `<configuration><property name="dfs.ha.namenodes.tap" value="0,1"/>`
+	ids := strings.Join([]string{"0", "1"}[:len(service.Addresses)], ",")
+	p, site := &tap{}, `<configuration><include href="`+c.ConfDir+`/hdfs-site.xml"/><property name="dfs.ha.namenodes.tap" value="`+ids+`"/>`
 	for i, address := range service.Addresses {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)
@@ -66,11 +72,17 @@ func (p *tap) relay(client net.Conn, address string) {
 			if drop.Load() {
 				return 0, io.ErrClosedPipe
 			}
+			if p.garbleAnswer.Swap(false) {
+				answer[len(answer)-1]++
+			}
 			return client.Write(answer)
 		}), server)
 	}()
 	_, _ = io.Copy(writerFunc(func(packet []byte) (int, error) {
 		p.packets.Add(1)
+		if text := p.watchFor.Load(); text != nil && bytes.Contains(packet, []byte(*text)) {
+			p.seen.Store(true)
+		}
 		if method := p.dropAnswerTo.Load(); method != nil && bytes.Contains(packet, []byte(*method)) {
 			drop.Store(p.dropAnswerTo.CompareAndSwap(method, nil))
 		}

@@ -4,6 +4,7 @@ package hdfsutil
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -88,14 +89,38 @@ func TestSecuredCluster(t *testing.T) {
 		wantSays(t, second(s.Open(t.Context(), "krb5.conf", 0)), "encryption zone", "use webhdfs://")
 	})
 
-	c.Rebuild(t, hadoop.Options{Settings: []string{"hadoop.rpc.protection=privacy"}})
-	for name, env := range map[string]string{"keytab": c.KeytabEnv(), "token": c.TokenEnv(t, "WRITABLE")} {
-		with("RPC privacy by "+name, env, func(t *testing.T) {
+	for _, level := range []string{"integrity", "privacy"} {
+		c.Rebuild(t, hadoop.Options{Settings: []string{"hadoop.rpc.protection=" + level}})
+		with("RPC "+level+" by keytab", c.KeytabEnv(), both("Kerberos keytab", roundTrip))
+		with("RPC "+level+" on the wire", c.KeytabEnv(), func(t *testing.T) { testProtection(t, c, level == "privacy") })
+		with("RPC "+level+" by token", c.TokenEnv(t, "WRITABLE"), func(t *testing.T) {
 			err := openStore(t, c.URI+testDir(t)).MkdirAll(t.Context(), "")
 			wantIs(t, err, errors.ErrUnsupported)
 			wantSays(t, err, "hadoop.rpc.protection", "use swebhdfs://")
 			roundTrip(t, openStore(t, c.WebURI+testDir(t)))
 		})
+	}
+}
+
+// testProtection looks at requests on their way, and changes an answer.
+func testProtection(t *testing.T, c *hadoop.Cluster, private bool) {
+	p, uri := startTap(t, c)
+	s := openStore(t, uri+testDir(t))
+	p.watchFor.Store(new("confidential"))
+	var names []string
+	for i := range 800 { // Their listing is larger than SASL's usual buffer.
+		names = append(names, fmt.Sprintf("confidential%0100d", i))
+		must(t, s.MkdirAll(t.Context(), names[i]))
+	}
+	wantList(t, s, "", names...)
+	if p.seen.Load() == private {
+		t.Errorf("that a path could be read on the wire is %v", !private)
+	}
+	p.packets.Store(0)
+	p.garbleAnswer.Store(true)
+	must(t, s.MkdirAll(t.Context(), "again"))
+	if p.packets.Load() < 2 {
+		t.Error("an answer that was changed on its way was believed")
 	}
 }
 

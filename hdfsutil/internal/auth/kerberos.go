@@ -81,14 +81,14 @@ func loadKeytab(file string) (keys *keytab.Keytab, err error) {
 		return nil, fmt.Errorf("MUSTER_KEYTAB: %w", err)
 	}
 	// The library's own error would quote the file, keys and all.
-	if keys = keytab.New(); !survives(func() error { return keys.Unmarshal(data) }) {
+	if keys = keytab.New(); !Survives(func() error { return keys.Unmarshal(data) }) {
 		return nil, fmt.Errorf("MUSTER_KEYTAB: %s is not a keytab", file)
 	}
 	return keys, nil
 }
 
-// survives runs one of the library's parsers, which panic on a short file.
-func survives(parse func() error) (ok bool) {
+// Survives runs one of the Kerberos library's parsers, which panic on short input.
+func Survives(parse func() error) (ok bool) {
 	defer func() { _ = recover() }()
 	return parse() == nil
 }
@@ -125,7 +125,7 @@ func loadCache(file string) (*credentials.CCache, error) {
 			"If klist names a KEYRING or KCM cache, set KRB5CCNAME=FILE:%s before kinit", err, kinitAdvice, file)
 	}
 	cache := new(credentials.CCache)
-	if !survives(func() error { return cache.Unmarshal(data) }) {
+	if !Survives(func() error { return cache.Unmarshal(data) }) {
 		return nil, fmt.Errorf("%s is not a Kerberos ticket cache; %s", file, kinitAdvice)
 	}
 	return cache, nil

@@ -39,7 +39,7 @@ type FS struct {
 // New returns a file system that connects when it is first used.
 func New(c *conf.Conf, ring *failover.Ring, login *auth.Login) (*FS, error) {
 	f := &FS{
-		nameNode: rpc.New(ring, login, c.Get("dfs.namenode.kerberos.principal.pattern")),
+		nameNode: rpc.New(ring, login, c.Get("dfs.namenode.kerberos.principal.pattern"), c.List("hadoop.rpc.protection")),
 		options: hdfs.ClientOptions{
 			Addresses:                          []string{"session:0"},
 			User:                               login.ShortName(),

@@ -22,39 +22,43 @@ var errNotRPC = fmt.Errorf("%w: the answer is not Hadoop RPC; hdfs:// needs the 
 // A conn makes one call at a time.
 type conn struct {
 	net.Conn
+	socket  net.Conn // Beneath Conn, which a login may replace.
 	address string
 	broken  bool
 	expiry  *time.Timer
 }
 
-func (c *conn) interrupt() { _ = c.SetDeadline(time.Unix(1, 0)) }
+func (c *conn) interrupt() { _ = c.socket.SetDeadline(time.Unix(1, 0)) }
 
-func (c *conn) exchange(callID int32, request ...wire.Message) (wire.Message, error) {
-	const success, failure = 0, 1 // The third status is fatal to the connection.
+func (c *conn) exchange(callID int32, request ...wire.Message) (reply wire.Message, err error) {
 	c.broken = true
-	if _, err := c.Write(Frame(request...)); err != nil {
-		return nil, err
+	if _, err = c.Write(Frame(request...)); err == nil {
+		reply, c.broken, err = readAnswer(c, callID)
 	}
+	return reply, err
+}
+
+// readAnswer also reports whether the connection is of no more use.
+func readAnswer(r io.Reader, callID int32) (_ wire.Message, broken bool, _ error) {
+	const success, failure = 0, 1 // The third status is fatal to the connection.
 	var length uint32
-	if err := binary.Read(c, binary.BigEndian, &length); err != nil {
-		return nil, fmt.Errorf("no answer: %w", err)
+	if err := binary.Read(r, binary.BigEndian, &length); err != nil {
+		return nil, true, fmt.Errorf("no answer: %w", err)
 	}
 	if length > maxReply {
-		return nil, errNotRPC
+		return nil, true, errNotRPC
 	}
 	packet := make([]byte, length)
-	if _, err := io.ReadFull(c, packet); err != nil {
-		return nil, fmt.Errorf("half an answer: %w", err)
+	if _, err := io.ReadFull(r, packet); err != nil {
+		return nil, true, fmt.Errorf("half an answer: %w", err)
 	}
 	header, rest, ok := wire.Next(packet) // An RpcResponseHeaderProto.
 	if status := header.Int(2); ok && status != success {
-		c.broken = status != failure
-		return nil, remote.NewException(header.Text(4), header.Text(5))
+		return nil, status != failure, remote.NewException(header.Text(4), header.Text(5))
 	}
 	reply, _, whole := wire.Next(rest)
 	if !ok || !whole || int32(header.Int(1)) != callID {
-		return nil, errNotRPC
+		return nil, true, errNotRPC
 	}
-	c.broken = false
-	return reply, nil
+	return reply, false, nil
 }

@@ -1,6 +1,7 @@
 // Package rpc carries calls to the active NameNode. It does what the HDFS
-// library's own connection does not: contexts and deadlines, failover that
-// repeats a call safely, and logins by delegation token.
+// library's own connection does not: it ends a call with its context, repeats
+// one safely after a lost answer, logs in by delegation token, and protects
+// requests as well as answers. docs/architecture.md names the test for each.
 package rpc
 
 import (
@@ -36,6 +37,7 @@ type Client struct {
 	login *auth.Login
 	// principals is a glob of the Kerberos names that a NameNode may go by.
 	principals string
+	protection []string // The levels of hadoop.rpc.protection.
 	id         [16]byte
 	calls      atomic.Int32
 
@@ -45,8 +47,8 @@ type Client struct {
 }
 
 // New returns a client that connects when it is first called.
-func New(ring *failover.Ring, login *auth.Login, principals string) *Client {
-	c := &Client{ring: ring, login: login, principals: principals}
+func New(ring *failover.Ring, login *auth.Login, principals string, protection []string) *Client {
+	c := &Client{ring: ring, login: login, principals: principals, protection: protection}
 	_, _ = rand.Read(c.id[:])
 	return c
 }
@@ -153,7 +155,7 @@ func (c *Client) connect(ctx context.Context, address string) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &conn{Conn: socket, address: address}
+	conn := &conn{Conn: socket, socket: socket, address: address}
 	stop := context.AfterFunc(ctx, conn.interrupt)
 	hello, secure := []byte{'h', 'r', 'p', 'c', version, 0, noAuth}, c.login.Kerberos != nil || c.login.Tokens != nil
 	if secure {

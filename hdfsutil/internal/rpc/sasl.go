@@ -22,21 +22,22 @@ import (
 
 // The states and fields of an RpcSaslProto, and the fields of its SaslAuth.
 const (
-	saslSuccess, saslNegotiate, saslInitiate, saslResponse = 0, 1, 2, 4
+	saslSuccess, saslNegotiate, saslInitiate, saslResponse, saslWrap = 0, 1, 2, 4, 5
+
+	saslCallID = -33
 
 	saslState, saslToken, saslAuths = 2, 3, 4
 
 	authMethod, authProtocol, authServer, authChallenge = 1, 3, 4, 5
 )
 
-var errProtection = fmt.Errorf("%w: the NameNode wants hadoop.rpc.protection integrity or privacy, which hdfs:// lacks in muster; "+
-	"use swebhdfs:// or webhdfs:// with the NameNode's web port and the same credentials", errors.ErrUnsupported)
+var errProtection = fmt.Errorf("%w: the NameNode wants hadoop.rpc.protection integrity or privacy, which hdfs:// in muster has with Kerberos but not with a token; "+
+	"use swebhdfs:// or webhdfs:// with the NameNode's web port, or set MUSTER_KEYTAB", errors.ErrUnsupported)
 
 var errImpostor = fmt.Errorf("%w: the server did not prove that it is the NameNode", blob.ErrLogin)
 
 func (c *Client) sasl(conn *conn, state uint64, message wire.Message) (wire.Message, error) {
-	const callID = -33
-	return conn.exchange(callID, c.header(callID), message.AddInt(saslState, state))
+	return conn.exchange(saslCallID, c.header(saslCallID), message.AddInt(saslState, state))
 }
 
 // authenticate logs in. It reports false if the server has no security.
@@ -98,7 +99,6 @@ func (c *Client) byToken(ctx context.Context, conn *conn, method wire.Message) e
 // byKerberos is GSSAPI (RFC 4752). Like Hadoop's client, it takes the server's
 // word for its principal, within dfs.namenode.kerberos.principal.pattern.
 func (c *Client) byKerberos(ctx context.Context, conn *conn, method wire.Message) error {
-	const noSecurityLayer = 1
 	service := method.Text(authProtocol) + "/" + method.Text(authServer)
 	if !c.trusts(service) {
 		return fmt.Errorf("%w: the NameNode calls itself %s, but dfs.namenode.kerberos.principal.pattern is %s", blob.ErrLogin, service, c.principals)
@@ -118,16 +118,20 @@ func (c *Client) byKerberos(ctx context.Context, conn *conn, method wire.Message
 	if ok, _ := layers.Verify(key, keyusage.GSSAPI_ACCEPTOR_SEAL); !ok || len(layers.Payload) == 0 {
 		return errImpostor
 	}
-	if layers.Payload[0]&noSecurityLayer == 0 {
-		return errProtection
+	layer, largestToken := chooseLayer(c.protection, layers.Payload[0]), []byte{0xff, 0xff, 0xff}
+	if layer == noLayer {
+		largestToken = []byte{0, 0, 0}
 	}
-	choice, err := gssapi.NewInitiatorWrapToken([]byte{noSecurityLayer, 0, 0, 0}, key)
+	choice, err := gssapi.NewInitiatorWrapToken(append([]byte{layer}, largestToken...), key)
 	if err != nil {
 		return err
 	}
 	signed, err := choice.Marshal()
 	if err == nil {
 		_, err = c.sasl(conn, saslResponse, wire.Message{}.AddBytes(saslToken, signed))
+	}
+	if layer != noLayer {
+		conn.Conn = &protected{Conn: conn.Conn, header: c.header(saslCallID), key: key, encrypt: layer == privacyLayer}
 	}
 	return err
 }
