@@ -171,6 +171,18 @@ func TestOutages(t *testing.T) {
 	}
 }
 
+// A run's claim is one Create, with no spool to try it again.
+func TestCreateGoesAroundADeadDataNode(t *testing.T) {
+	c := haCluster(t)
+	c.StopDataNode(t)
+	defer c.StartDataNodes(t)
+	for range 8 { // Each store learns anew which node is dead.
+		s := openStore(t, c.URI+testDir(t))
+		must(t, s.Create(t.Context(), "claim", []byte("whole")))
+		wantStored(t, s, "claim", "whole")
+	}
+}
+
 type busyWriter struct {
 	run    Store
 	spool  *Spool

@@ -134,6 +134,11 @@ func TestKindnessToTheNameNode(t *testing.T) {
 	if n := p.packets.Load(); n != 1 {
 		t.Errorf("shipping a log's new bytes took %d calls, want 1", n)
 	}
+	p.watchFor.Store(new("updateBlockForPipeline"))
+	write(t, m.Dir(), "model", "newer weights")
+	if must(t, m.Push(t.Context())); p.seen.Load() {
+		t.Error("a block that was written in one go cost the NameNode a new generation stamp")
+	}
 }
 
 func TestMirrorOnHDFS(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -37,8 +36,6 @@ func (s *session) call(method string, request wire.Message) (wire.Message, error
 	}
 	send := func(request wire.Message) (wire.Message, error) { return s.fs.nameNode.Call(s.ctx, method, request) }
 	switch method {
-	case "getServerDefaults", "getDataEncryptionKey":
-		return s.fs.answers.get(method, func() (wire.Message, error) { return send(request) })
 	case "updateBlockForPipeline": // Made after every block, to no purpose, and an edit for the NameNode.
 		return nil, nil
 	case "create":
@@ -155,36 +152,4 @@ func (s *session) renewLease(request wire.Message) {
 		defer cancel()
 		_, _ = s.fs.nameNode.Call(ctx, "renewLease", request) // A lost lease fails the next write.
 	}
-}
-
-// answers remembers what every session would ask again.
-type answers struct {
-	mu      sync.Mutex
-	replies map[string]wire.Message
-	since   time.Time
-}
-
-func (a *answers) get(method string, ask func() (wire.Message, error)) (wire.Message, error) {
-	a.mu.Lock()
-	if time.Since(a.since) > 10*time.Minute { // Well within the life of an encryption key.
-		a.replies, a.since = map[string]wire.Message{}, time.Now()
-	}
-	reply, known := a.replies[method]
-	a.mu.Unlock()
-	if known {
-		return reply, nil
-	}
-	reply, err := ask()
-	if err == nil {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.replies[method] = reply
-	}
-	return reply, err
-}
-
-func (a *answers) forget() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.since = time.Time{}
 }

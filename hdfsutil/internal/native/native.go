@@ -19,6 +19,7 @@ import (
 	"muster/hdfsutil/internal/auth"
 	"muster/hdfsutil/internal/conf"
 	"muster/hdfsutil/internal/failover"
+	"muster/hdfsutil/internal/remote"
 	"muster/hdfsutil/internal/rpc"
 	"muster/internal/blob"
 	"muster/internal/wire"
@@ -32,7 +33,6 @@ type FS struct {
 	replication int64 // Zero for the server's default, like blockSize.
 	blockSize   int64
 	excluded    excludedNodes
-	answers     answers
 	stager      blob.Stager
 }
 
@@ -60,13 +60,6 @@ func New(c *conf.Conf, ring *failover.Ring, login *auth.Login) (*FS, error) {
 	return f, errors.Join(errs[:]...)
 }
 
-func pathError(op, path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &fs.PathError{Op: op, Path: path, Err: err}
-}
-
 // about starts a request; in each of them the path is the first field.
 func about(path string) wire.Message { return wire.Message{}.AddString(1, path) }
 
@@ -89,26 +82,26 @@ func (f *FS) MkdirAll(ctx context.Context, path string) error {
 	const masked, createParent, unmasked = 2, 3, 4 // A default ACL overrides the umask.
 	_, err := f.nameNode.Call(ctx, "mkdirs",
 		about(path).AddBytes(masked, permission(0o777&^f.umask)).AddInt(createParent, 1).AddBytes(unmasked, permission(0o777)))
-	return pathError("mkdir", path, err)
+	return remote.PathError("mkdir", path, err)
 }
 
 // Rename implements blob.FileSystem.
 func (f *FS) Rename(ctx context.Context, from, to string, replace bool) error {
 	_, err := f.nameNode.Call(ctx, "rename2", about(from).AddString(2, to).AddInt(3, flag(replace)))
-	return pathError("rename to", to, err)
+	return remote.PathError("rename to", to, err)
 }
 
 // SetModTime implements blob.FileSystem.
 func (f *FS) SetModTime(ctx context.Context, path string, t time.Time) error {
 	const unchanged = math.MaxUint64
 	_, err := f.nameNode.Call(ctx, "setTimes", about(path).AddInt(2, uint64(t.UnixMilli())).AddInt(3, unchanged))
-	return pathError("set the time of", path, err)
+	return remote.PathError("set the time of", path, err)
 }
 
 // Remove implements blob.FileSystem.
 func (f *FS) Remove(ctx context.Context, path string, recursive bool) error {
 	_, err := f.nameNode.Call(ctx, "delete", about(path).AddInt(2, flag(recursive)))
-	return pathError("remove", path, err)
+	return remote.PathError("remove", path, err)
 }
 
 // Stat implements blob.FileSystem.
@@ -117,7 +110,7 @@ func (f *FS) Stat(ctx context.Context, path string) (info fs.FileInfo, err error
 		info, err = client.Stat(path)
 		return err
 	})
-	return info, pathError("stat", path, err)
+	return info, remote.PathError("stat", path, err)
 }
 
 // List implements blob.FileSystem.
@@ -133,7 +126,7 @@ func (f *FS) List(ctx context.Context, path string) (infos []fs.FileInfo, err er
 		infos, err = dir.Readdir(0)
 		return err
 	})
-	return infos, pathError("list", path, err)
+	return infos, remote.PathError("list", path, err)
 }
 
 func (f *FS) once(ctx context.Context, use func(*hdfs.Client) error) error {

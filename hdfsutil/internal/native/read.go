@@ -6,6 +6,8 @@ import (
 	"io"
 	"syscall"
 
+	"muster/hdfsutil/internal/remote"
+
 	"github.com/colinmarc/hdfs/v2"
 )
 
@@ -17,7 +19,7 @@ func (f *FS) Open(ctx context.Context, path string, offset, length int64) (io.Re
 	const tries = 10
 	s, err := f.newSession()
 	if err != nil {
-		return nil, pathError("open", path, err)
+		return nil, remote.PathError("open", path, err)
 	}
 	r := &reader{session: s, ctx: ctx, path: path}
 	for range tries {
@@ -27,7 +29,7 @@ func (f *FS) Open(ctx context.Context, path string, offset, length int64) (io.Re
 	}
 	if err != nil {
 		s.close()
-		return nil, pathError("open", path, err)
+		return nil, remote.PathError("open", path, err)
 	}
 	return r, nil
 }
@@ -74,7 +76,7 @@ func (r *reader) Read(p []byte) (int, error) {
 	if errors.Is(err, io.EOF) { // From a DataNode that hung up; the file goes on.
 		err = io.ErrUnexpectedEOF
 	}
-	return n, pathError("read", r.path, err)
+	return n, remote.PathError("read", r.path, err)
 }
 
 func (r *reader) Close() error {

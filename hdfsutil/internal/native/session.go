@@ -70,7 +70,6 @@ func (s *session) do(ctx context.Context, calls func() error) error {
 		return s.failure
 	}
 	if errors.Is(err, hdfs.ErrWritePipelineFailed) {
-		s.fs.answers.forget()
 		return fmt.Errorf("%s: %s", s.fs.excluded.excludeFailed(ctx, s.pipeline, s.fs.options.UseDatanodeHostname), err.Error())
 	}
 	if pathErr, ok := err.(*fs.PathError); ok { //nolint:errorlint // Only the library's own wrapping is taken off.

@@ -34,7 +34,7 @@ func (f *FS) Create(ctx context.Context, path string, r io.Reader) error {
 			if remote.HeldByAnother(err) {
 				err = fs.ErrExist
 			}
-			return pathError("create", path, err)
+			return remote.PathError("create", path, err)
 		}
 		err = w.do(ctx, func() error {
 			if _, err := w.copy(r); err != nil {
@@ -45,7 +45,7 @@ func (f *FS) Create(ctx context.Context, path string, r io.Reader) error {
 		atDataNode := w.failure == nil && ctx.Err() == nil && !blob.IsSourceError(err)
 		w.Abandon()
 		if err == nil || !atDataNode || try == tries || !rewind() {
-			return pathError("write", path, err)
+			return remote.PathError("write", path, err)
 		}
 	}
 }
@@ -100,7 +100,7 @@ func (f *FS) Append(ctx context.Context, path string) (blob.Appender, error) {
 		w, err = f.reopen(ctx, path)
 	}
 	if err != nil {
-		return nil, pathError("append to", path, err)
+		return nil, remote.PathError("append to", path, err)
 	}
 	f.stager.Sweep(ctx) // A copy that failed may have left a part.
 	return w, nil
@@ -130,7 +130,7 @@ func (w *writer) copy(r io.Reader) (int64, error) {
 func (w *writer) Size() int64 { return w.size }
 
 func (w *writer) Append(ctx context.Context, r io.Reader) error {
-	return pathError("append to", w.path, w.do(ctx, func() error {
+	return remote.PathError("append to", w.path, w.do(ctx, func() error {
 		n, err := w.copy(r)
 		if w.size += n; err != nil || n == 0 {
 			return err
@@ -141,7 +141,7 @@ func (w *writer) Append(ctx context.Context, r io.Reader) error {
 
 func (w *writer) Close(ctx context.Context) error {
 	defer w.Abandon()
-	return pathError("close", w.path, w.do(ctx, w.file.Close))
+	return remote.PathError("close", w.path, w.do(ctx, w.file.Close))
 }
 
 func (w *writer) Abandon() {

@@ -86,3 +86,11 @@ func (e *Exception) Unwrap() error {
 	}
 	return nil
 }
+
+// PathError names the operation and the path, unless err is nil.
+func PathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}

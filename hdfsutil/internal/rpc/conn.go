@@ -25,7 +25,6 @@ type conn struct {
 	socket  net.Conn // Beneath Conn, which a login may replace.
 	address string
 	broken  bool
-	expiry  *time.Timer
 }
 
 func (c *conn) interrupt() { _ = c.socket.SetDeadline(time.Unix(1, 0)) }

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -28,7 +27,6 @@ import (
 const (
 	protocolName = "org.apache.hadoop.hdfs.protocol.ClientProtocol"
 	maxIdle      = 8
-	idleTime     = 15 * time.Second
 )
 
 // A Client is a pool of connections to one file system's NameNodes.
@@ -104,7 +102,7 @@ func (c *Client) take(ctx context.Context, address string) (_ *conn, reused bool
 	c.mu.Lock()
 	closed := c.closed
 	for i, conn := range slices.Backward(c.idle) {
-		if conn.address == address && conn.expiry.Stop() {
+		if conn.address == address {
 			c.idle = slices.Delete(c.idle, i, i+1)
 			c.mu.Unlock()
 			return conn, true, nil
@@ -122,20 +120,14 @@ func (c *Client) take(ctx context.Context, address string) (_ *conn, reused bool
 	return conn, false, c.explain(err)
 }
 
+// keep saves a connection for the next call. The server drops it if none comes.
 func (c *Client) keep(kept *conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed || len(c.idle) == maxIdle {
-		_ = kept.Close()
-		return
+	if c.idle = append(c.idle, kept); c.closed || len(c.idle) > maxIdle {
+		_ = c.idle[0].Close()
+		c.idle = c.idle[1:]
 	}
-	c.idle = append(c.idle, kept)
-	kept.expiry = time.AfterFunc(idleTime, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.idle = slices.DeleteFunc(c.idle, func(other *conn) bool { return other == kept })
-		_ = kept.Close()
-	})
 }
 
 // Close drops the connections.
@@ -143,7 +135,6 @@ func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, conn := range c.idle {
-		conn.expiry.Stop()
 		_ = conn.Close()
 	}
 	c.idle, c.closed = nil, true

@@ -56,7 +56,7 @@ func (a *appender) Append(ctx context.Context, r io.Reader) (err error) {
 	if a.stuck {
 		err = a.fs.stager.Rewrite(ctx, a.path, a.size, counted)
 	} else {
-		err = pathError("append to", a.path, a.fs.write(ctx, http.MethodPost, "APPEND", a.path, nil, counted))
+		err = remote.PathError("append to", a.path, a.fs.write(ctx, http.MethodPost, "APPEND", a.path, nil, counted))
 	}
 	a.size += all - counted.N
 	a.stuck = false

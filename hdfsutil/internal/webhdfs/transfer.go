@@ -109,7 +109,7 @@ func (f *FS) Create(ctx context.Context, name string, r io.Reader) error {
 	if remote.HeldByAnother(err) {
 		err = fs.ErrExist
 	}
-	return pathError("write", name, err)
+	return remote.PathError("write", name, err)
 }
 
 // Open implements blob.FileSystem.
@@ -124,5 +124,5 @@ func (f *FS) Open(ctx context.Context, path string, offset, length int64) (io.Re
 		query.Set("length", strconv.FormatInt(length, 10))
 	}
 	body, err := f.transfer(ctx, http.MethodGet, "OPEN", path, query, nil)
-	return body, pathError("open", path, err)
+	return body, remote.PathError("open", path, err)
 }

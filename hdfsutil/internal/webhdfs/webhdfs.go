@@ -70,13 +70,6 @@ func New(c *conf.Conf, ring *failover.Ring, login *auth.Login, secure bool) (*FS
 	return f, nil
 }
 
-func pathError(op, path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return &fs.PathError{Op: op, Path: path, Err: err}
-}
-
 func (f *FS) permission(mode fs.FileMode) url.Values {
 	return url.Values{"permission": {fmt.Sprintf("%o", mode&^f.umask)}, "unmaskedpermission": {fmt.Sprintf("%o", mode)}}
 }
@@ -89,7 +82,7 @@ func (f *FS) Put(ctx context.Context, path string, r io.Reader) error {
 // MkdirAll implements blob.FileSystem.
 func (f *FS) MkdirAll(ctx context.Context, path string) error {
 	_, err := f.ask(ctx, http.MethodPut, "MKDIRS", path, f.permission(0o777))
-	return pathError("mkdir", path, err)
+	return remote.PathError("mkdir", path, err)
 }
 
 // Rename implements blob.FileSystem. Only a rename with options says why it failed.
@@ -99,19 +92,19 @@ func (f *FS) Rename(ctx context.Context, from, to string, replace bool) error {
 		option = "OVERWRITE"
 	}
 	_, err := f.ask(ctx, http.MethodPut, "RENAME", from, url.Values{"destination": {to}, "renameoptions": {option}})
-	return pathError("rename to", to, err)
+	return remote.PathError("rename to", to, err)
 }
 
 // SetModTime implements blob.FileSystem.
 func (f *FS) SetModTime(ctx context.Context, path string, t time.Time) error {
 	_, err := f.ask(ctx, http.MethodPut, "SETTIMES", path, url.Values{"modificationtime": {strconv.FormatInt(t.UnixMilli(), 10)}})
-	return pathError("set the time of", path, err)
+	return remote.PathError("set the time of", path, err)
 }
 
 // Remove implements blob.FileSystem.
 func (f *FS) Remove(ctx context.Context, path string, recursive bool) error {
 	_, err := f.ask(ctx, http.MethodDelete, "DELETE", path, url.Values{"recursive": {strconv.FormatBool(recursive)}})
-	return pathError("remove", path, err)
+	return remote.PathError("remove", path, err)
 }
 
 func (f *FS) get(ctx context.Context, op, path string, reply any) error {
@@ -126,7 +119,7 @@ func (f *FS) get(ctx context.Context, op, path string, reply any) error {
 func (f *FS) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
 	var reply struct{ FileStatus status }
 	if err := f.get(ctx, "GETFILESTATUS", name, &reply); err != nil {
-		return nil, pathError("stat", name, err)
+		return nil, remote.PathError("stat", name, err)
 	}
 	reply.FileStatus.PathSuffix = path.Base(name)
 	return reply.FileStatus, nil
@@ -136,12 +129,12 @@ func (f *FS) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
 func (f *FS) List(ctx context.Context, path string) ([]fs.FileInfo, error) {
 	var reply struct{ FileStatuses struct{ FileStatus []status } }
 	if err := f.get(ctx, "LISTSTATUS", path, &reply); err != nil {
-		return nil, pathError("list", path, err)
+		return nil, remote.PathError("list", path, err)
 	}
 	var infos []fs.FileInfo
 	for _, s := range reply.FileStatuses.FileStatus {
 		if s.PathSuffix == "" { // A file lists as itself.
-			return nil, pathError("list", path, syscall.ENOTDIR)
+			return nil, remote.PathError("list", path, syscall.ENOTDIR)
 		}
 		infos = append(infos, s)
 	}
