@@ -15,6 +15,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"muster/hdfsutil"
 	"muster/internal/blob"
 	"muster/internal/event"
 	"muster/internal/proctree"
@@ -172,7 +173,7 @@ func (j *Job) Dir() string { return j.run.URI("") }
 
 // Storage is the run's directory and its spool, for an executor in this process
 // to share. Wait closes them.
-func (j *Job) Storage() (blob.Store, *spool.Spool) { return j.run, j.spool }
+func (j *Job) Storage() (hdfsutil.Store, *hdfsutil.Spool) { return j.run, (*hdfsutil.Spool)(j.spool) }
 
 // Record is the run's record as it stands.
 func (j *Job) Record() *record.Run { return j.recorder.snapshot() }

@@ -98,7 +98,7 @@ func TestRecordIsWrittenOnceASecondButAVerdictAtOnce(t *testing.T) {
 			t.Errorf("%d writes in 5 s", files.writes)
 		}
 		v := reservation.StoppedBy("test", 143)
-		r.observe(event.Event{Detail: event.Stopping{Cause: v.Cause, Verdict: &v}})
+		r.observe(event.Event{Detail: event.Stopping{Cause: v.Cause, Verdict: (*event.Verdict)(&v)}})
 		if synctest.Wait(); !strings.Contains(files.files[record.RunFile], `"KILLED"`) {
 			t.Errorf("the record is %s", files.files[record.RunFile])
 		}
@@ -106,7 +106,7 @@ func TestRecordIsWrittenOnceASecondButAVerdictAtOnce(t *testing.T) {
 }
 
 // runTrials runs a grid on one executor. A trial's result is its exit code and its metric.
-func runTrials(earlier []history.Entry, result func(x string) (int, *float64)) (ran string, stop *event.Verdict, files *memoryFiles) {
+func runTrials(earlier []history.Entry, result func(x string) (int, *float64)) (ran string, stop *reservation.Verdict, files *memoryFiles) {
 	r, files, _ := testRecorder(record.Run{Search: &record.Search{Direction: "max"}})
 	log, _ := logtest.NewNullLogger()
 	trials := newTrials(search.Config{Method: "grid", Params: []string{"x=1,2,3,4,5,6,7"}}, false, earlier, r, log)
@@ -117,7 +117,7 @@ func runTrials(earlier []history.Entry, result func(x string) (int, *float64)) (
 		assigned.Trial = &trial
 		r.observe(assigned)
 		code, value := result(trial.Point[0].Text)
-		v := event.Verdict{Code: code}
+		v := reservation.Verdict{Code: code}
 		if code != 0 {
 			v.Cause = &record.Cause{Message: "crashed"}
 		}

@@ -13,6 +13,7 @@ import (
 	"muster/internal/metric"
 	"muster/internal/record"
 	"muster/internal/search"
+	"muster/reservation"
 )
 
 // earlyTrials is how many of a search's first trials must all fail for it to
@@ -35,7 +36,7 @@ type trials struct {
 
 	started     int
 	early       map[string]bool // The first to start, until they fail.
-	firstFailed *event.Verdict
+	firstFailed *reservation.Verdict
 	succeeded   int
 }
 
@@ -90,7 +91,7 @@ func (t *trials) recordProgress() {
 	}
 }
 
-func (t *trials) Report(trial search.Trial, v event.Verdict, value *float64) *event.Verdict {
+func (t *trials) Report(trial search.Trial, v reservation.Verdict, value *float64) *reservation.Verdict {
 	if v.Cause == nil && value == nil && t.method != "list" {
 		lead := t.recorder.trialLead(trial.Dir)
 		v.Cause = &record.Cause{
@@ -98,7 +99,7 @@ func (t *trials) Report(trial search.Trial, v event.Verdict, value *float64) *ev
 			Message: "the command exited with code 0 but gave no metric.\nHave it write one number to the file named by MUSTER_METRIC_FILE",
 		}
 	}
-	t.recorder.add(&trial, event.TrialEnded{Verdict: v, Metric: value})
+	t.recorder.add(&trial, event.TrialEnded{Verdict: event.Verdict(v), Metric: value})
 	update := t.search.Report(trial, value)
 	t.recordProgress()
 
@@ -118,7 +119,7 @@ func (t *trials) Report(trial search.Trial, v event.Verdict, value *float64) *ev
 	if t.succeeded == 0 && (t.search.Done() || t.started >= earlyTrials && len(t.early) == 0) {
 		cause := *t.firstFailed.Cause
 		cause.Message = fmt.Sprintf("all %d trials so far have failed. The first: %s", run.Search.Failed, cause.Message)
-		return &event.Verdict{Code: max(t.firstFailed.Code, 1), Cause: &cause}
+		return &reservation.Verdict{Code: max(t.firstFailed.Code, 1), Cause: &cause}
 	}
 	return nil
 }

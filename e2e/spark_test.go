@@ -181,8 +181,10 @@ func TestSpark35(t *testing.T) {
 func TestSparkLocalMaster(t *testing.T) {
 	b := newSparkBox(t, "spark")
 	local := []string{"--master", "local[2]", "--conf", "spark.executorEnv.OMP_NUM_THREADS=5"}
-	p := b.submit(local, "--workers", "2", "--", "sh", "-c", `echo "$WORLD_SIZE with $OMP_NUM_THREADS threads"`)
-	expectContains(t, p.expect(0).stdout(), "2 with 5 threads")
+	b.setenv("MUSTER_ENV=API_KEY=k3y\nOTHER=a b")
+	p := b.submit(local, "--workers", "2", "--", "sh", "-c", `echo "$WORLD_SIZE with $OMP_NUM_THREADS threads"
+		echo "$API_KEY and $OTHER, in $(grep -acF -e "$API_KEY" /proc/$PPID/cmdline) of muster's arguments"`)
+	expectContains(t, p.expect(0).stdout(), "2 with 5 threads", "k3y and a b, in 0 of")
 	b.expectRun(record.Succeeded, 0, "")
 
 	b.files = []string{"conf/log4j2.properties"}

@@ -23,10 +23,13 @@ var (
 	tree       = storetest.Tree
 	wantTree   = storetest.WantTree
 	timesSaid  = storetest.TimesSaid
-	testAppend = storetest.Append
 )
 
-func testStore(t *testing.T, s Store) { storetest.Run(t, s, Open) }
+func testStore(t *testing.T, s Store) {
+	storetest.Run(t, s, func(ctx context.Context, location string) (blob.Store, error) { return Open(ctx, location) })
+}
+
+func testAppend(t *testing.T, s Store) { storetest.Append(t, s) }
 
 // rootOf is the store's path in HDFS.
 func rootOf(s Store) string {

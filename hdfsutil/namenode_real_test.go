@@ -21,7 +21,7 @@ import (
 
 // A tap stands between the client and the NameNodes.
 type tap struct {
-	packets atomic.Int64
+	packets, connections atomic.Int64
 	// dropAnswerTo is a method whose next call is made, but never answered.
 	dropAnswerTo atomic.Pointer[string]
 	// garbleAnswer changes the last byte of the next answer.
@@ -29,6 +29,8 @@ type tap struct {
 	// seen says that a request held the text of watchFor.
 	watchFor atomic.Pointer[string]
 	seen     atomic.Bool
+	// onSeen, if set, is called before the first such request is passed on.
+	onSeen func()
 }
 
 // startTap returns the URI of the cluster as seen through a tap.
@@ -60,6 +62,7 @@ func startTap(t *testing.T, c *hadoop.Cluster) (*tap, string) {
 
 func (p *tap) relay(client net.Conn, address string) {
 	defer client.Close()
+	p.connections.Add(1)
 	server, err := net.Dial("tcp", address)
 	if err != nil {
 		return
@@ -81,7 +84,9 @@ func (p *tap) relay(client net.Conn, address string) {
 	_, _ = io.Copy(writerFunc(func(packet []byte) (int, error) {
 		p.packets.Add(1)
 		if text := p.watchFor.Load(); text != nil && bytes.Contains(packet, []byte(*text)) {
-			p.seen.Store(true)
+			if !p.seen.Swap(true) && p.onSeen != nil {
+				p.onSeen()
+			}
 		}
 		if method := p.dropAnswerTo.Load(); method != nil && bytes.Contains(packet, []byte(*method)) {
 			drop.Store(p.dropAnswerTo.CompareAndSwap(method, nil))
@@ -115,6 +120,16 @@ func TestLostAnswerRepeatsNoChange(t *testing.T) {
 	}
 }
 
+func TestFileThatIsReplacedWhileItIsOpenedReadsWhole(t *testing.T) {
+	c := haCluster(t)
+	direct := openStore(t, c.URI+testDir(t))
+	must(t, direct.Put(t.Context(), "record", strings.NewReader("short")))
+	p, uri := startTap(t, c)
+	p.onSeen = func() { _ = direct.Put(t.Context(), "record", strings.NewReader("a longer one")) }
+	p.watchFor.Store(new("getBlockLocations"))
+	wantStored(t, openStore(t, uri+rootOf(direct)), "record", "a longer one")
+}
+
 func TestKindnessToTheNameNode(t *testing.T) {
 	p, uri := startTap(t, haCluster(t))
 	s, _ := startSpool(t, openStore(t, uri+testDir(t)), 50*time.Millisecond)
@@ -125,14 +140,15 @@ func TestKindnessToTheNameNode(t *testing.T) {
 	must(t, m.Push(t.Context()))
 
 	p.packets.Store(0)
+	p.connections.Store(0)
 	time.Sleep(2500 * time.Millisecond) // The library by itself would renew its lease twice.
 	if n := p.packets.Swap(0); n != 0 {
 		t.Errorf("a quiet executor made %d calls", n)
 	}
 	fmt.Fprint(l, "second")
 	must(t, s.Flush(t.Context()))
-	if n := p.packets.Load(); n != 1 {
-		t.Errorf("shipping a log's new bytes took %d calls, want 1", n)
+	if n := p.packets.Load(); n != 1 || p.connections.Load() != 0 {
+		t.Errorf("shipping a log's new bytes took %d calls and %d new connections, want 1 and 0", n, p.connections.Load())
 	}
 	p.watchFor.Store(new("updateBlockForPipeline"))
 	write(t, m.Dir(), "model", "newer weights")

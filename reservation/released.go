@@ -51,12 +51,19 @@ type Event struct {
 	Verdict *Verdict
 }
 
-type (
-	// Verdict is how a job or a trial ended.
-	Verdict = event.Verdict
-	// Outcome is how an attempt went for one member.
-	Outcome = event.Outcome
-)
+// Verdict is how a job or a trial ended: its Code, and a Cause unless it succeeded.
+type Verdict event.Verdict
+
+// Outcome is how an attempt went for one member.
+type Outcome event.Outcome
+
+// Code is the exit code that the outcome stands for.
+func (o *Outcome) Code() int {
+	if o.ExitCode == nil {
+		return record.OwnError
+	}
+	return *o.ExitCode
+}
 
 // NewServer is Start for an observer of Events.
 func NewServer(c Config, observe func(Event)) *Server {
@@ -68,15 +75,15 @@ func NewServer(c Config, observe func(Event)) *Server {
 		}
 		switch d := e.Detail.(type) {
 		case event.Exited:
-			flat.Outcome = d.Outcome
+			flat.Outcome = (*Outcome)(d.Outcome)
 		case event.Finished:
-			flat.Outcome = d.Outcome
+			flat.Outcome = (*Outcome)(d.Outcome)
 		case event.Stopping:
-			flat.Cause, flat.Verdict = d.Cause, d.Verdict
+			flat.Cause, flat.Verdict = d.Cause, (*Verdict)(d.Verdict)
 		case event.Restart:
 			flat.Cause, flat.Text = d.Cause, d.Next()
 		case event.Ended:
-			flat.Verdict = &d.Verdict
+			flat.Verdict = (*Verdict)(&d.Verdict)
 		default:
 			flat.Text = entry.Message
 		}

@@ -202,7 +202,7 @@ func (r *rules) end(v Verdict) {
 		return
 	}
 	r.verdict = &v
-	r.emit(nil, event.Ended{Verdict: v})
+	r.emit(nil, event.Ended{Verdict: event.Verdict(v)})
 	end := r.endOrder()
 	for _, m := range slices.Concat(r.roster.places, r.roster.unplaced, r.roster.standby) {
 		if m != nil {

@@ -179,7 +179,7 @@ func (r *rules) exited(m *member, o *Outcome) {
 	if m.phase == memberExited {
 		return
 	}
-	r.emit(m, event.Exited{Outcome: o})
+	r.emit(m, event.Exited{Outcome: (*event.Outcome)(o)})
 	switch {
 	case o.Lag > 0 && o.Status == record.Failed && a.precedes(r.now.Add(-o.Lag)):
 		a.failure, a.failedAt, a.culprit = r.blame(m, o.Code(), o.Reason, o.Message), r.now.Add(-o.Lag), m
@@ -242,7 +242,7 @@ func (r *rules) commandFailed(m *member, o *Outcome) {
 // fail gives an undecided attempt its cause.
 func (r *rules) fail(a *attempt, to phase, culprit *member, v *Verdict) {
 	a.phase, a.failure, a.failedAt, a.culprit = to, v, r.now, culprit
-	r.announce(a, event.Stopping{Cause: v.Cause, Verdict: r.jobVerdict(a)})
+	r.announce(a, event.Stopping{Cause: v.Cause, Verdict: (*event.Verdict)(r.jobVerdict(a))})
 }
 
 // failAndStop also stops its members.
@@ -283,7 +283,7 @@ func (r *rules) interrupt(a *attempt, v Verdict, grace time.Duration) {
 func (r *rules) done(m *member, o *Outcome) {
 	r.exited(m, o)
 	a := m.attempt
-	r.emit(m, event.Finished{Outcome: o})
+	r.emit(m, event.Finished{Outcome: (*event.Outcome)(o)})
 	if a.culprit == m {
 		a.failure = withTail(a.failure, o.Tail) // Only now has all its output been read.
 	}

@@ -106,7 +106,7 @@ func (r *rules) conclude(a *attempt) {
 	case r.mayRunAgain(a):
 		r.requeue(a)
 	default:
-		r.announce(a, event.TrialEnded{Verdict: *a.failure})
+		r.announce(a, event.TrialEnded{Verdict: event.Verdict(*a.failure)})
 	}
 }
 

@@ -38,7 +38,7 @@ func (tb *table) do(in input) *table {
 	tb.orders, tb.events, tb.last = out.orders, append(tb.events, out.events...), out
 	for _, e := range out.events {
 		if ended, ok := e.Detail.(event.Ended); ok {
-			tb.verdict = &ended.Verdict
+			tb.verdict = (*Verdict)(&ended.Verdict)
 		}
 	}
 	return tb
@@ -331,7 +331,7 @@ func TestSearchAsksForWorkWhileAnExecutorIsFree(t *testing.T) {
 			t.Fatalf("step %d: wantsWork is %v, and idle %v", i, tb.last.wantsWork, tb.last.idle)
 		}
 		if _, done := step.in.(message); done {
-			tb.expectEvents(event.Exited{Outcome: scored}, event.Finished{Outcome: scored}, event.TrialEnded{Metric: scored.Metric})
+			tb.expectEvents(event.Exited{Outcome: (*event.Outcome)(scored)}, event.Finished{Outcome: (*event.Outcome)(scored)}, event.TrialEnded{Metric: scored.Metric})
 		}
 	}
 }

@@ -87,9 +87,9 @@ func (w *world) input(in input) (refusal string) {
 	for _, e := range w.last.events {
 		switch d := e.Detail.(type) {
 		case event.Ended:
-			w.ended, w.verdict = w.ended+1, &d.Verdict
+			w.ended, w.verdict = w.ended+1, (*Verdict)(&d.Verdict)
 		case event.TrialEnded:
-			w.trials.Report(*e.Trial, d.Verdict, d.Metric)
+			w.trials.Report(*e.Trial, Verdict(d.Verdict), d.Metric)
 		}
 	}
 	w.deliver(w.last.orders)

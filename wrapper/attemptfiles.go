@@ -103,7 +103,7 @@ func (f *attemptFiles) store(result record.Task) error {
 	pushing.Go(func() { filesErr = pushFiles(ctx) })
 	err := f.spool.Flush(ctx)
 	pushing.Wait()
-	spool.PutAfter(f.spool, path.Join(f.dir, record.ResultFile), record.Encode(result), f.output, f.usage, f.logfile.Log)
+	f.spool.PutAfter(path.Join(f.dir, record.ResultFile), record.Encode(result), f.output, f.usage, f.logfile.Log)
 	if err := errors.Join(err, filesErr); err != nil {
 		return err
 	}

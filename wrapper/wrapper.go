@@ -13,7 +13,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"muster/internal/blob"
+	"muster/hdfsutil"
 	"muster/internal/proctree"
 	"muster/internal/record"
 	"muster/internal/spool"
@@ -46,8 +46,8 @@ type Options struct {
 
 	// Store and Spool are set where the server, in this process, has opened the
 	// run already. What cannot be stored is then kept in one place.
-	Store blob.Store
-	Spool *spool.Spool
+	Store hdfsutil.Store
+	Spool *hdfsutil.Spool
 
 	Requests <-chan proctree.Request
 	// Spooling, if set, is told of the executor's own spool, in case this process is killed.
@@ -81,7 +81,7 @@ func Run(o Options) (code int, err error) {
 	defer watchPreemption(server, o.Preempt, o.PreemptEndpoint, o.Log)()
 
 	workspace := &workspace{
-		store: o.Store, spool: o.Spool, shared: o.Spool != nil, spoolParents: o.SpoolParents, onSpool: o.Spooling, onOpen: o.Opened, log: o.Log,
+		store: o.Store, spool: (*spool.Spool)(o.Spool), shared: o.Spool != nil, spoolParents: o.SpoolParents, onSpool: o.Spooling, onOpen: o.Opened, log: o.Log,
 		board: &boardHost{env: o.Env, python: interpreter(o.Command), ports: o.Ports, server: server, serverLost: control.serverLost, log: o.Log},
 	}
 	defer func() { // Logs are flushed last, to keep the final lines.

@@ -112,11 +112,3 @@ type Outcome struct {
 	// Unstored says which logs or files did not reach the store.
 	Unstored string
 }
-
-// Code is the exit code that the outcome stands for.
-func (o *Outcome) Code() int {
-	if o.ExitCode == nil {
-		return record.OwnError
-	}
-	return *o.ExitCode
-}

@@ -61,7 +61,7 @@ func Front(args, env []string) (int, error) {
 	}
 	_ = link.SetReadDeadline(time.Now().Add(OrphanGrace))
 	said, _ := io.ReadAll(link) // A reset only means that it left a signal unread.
-	notes, finished := strings.CutSuffix(string(said), farewell)
+	notes, finished := strings.CutSuffix(string(said), finishedMark)
 	if finished {
 		return supervisor.Wait().Code, nil
 	}

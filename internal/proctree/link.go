@@ -17,9 +17,9 @@ import (
 const (
 	linkVariable = "_MUSTER_FRONT_FD"
 	initVariable = "_MUSTER_FRONT_IS_INIT"
-	// farewell ends what a supervisor writes. Without it, an exit code may be a
+	// finishedMark ends what a supervisor writes. Without it, an exit code may be a
 	// crash's rather than the command's.
-	farewell = "\x00"
+	finishedMark = "\x00"
 )
 
 // Request is something that the outside world asks of the supervisor.
@@ -91,7 +91,7 @@ func (l *Link) Note(key, value string) {
 
 // Close tells the front that cleanup is complete.
 func (l *Link) Close() {
-	_, _ = l.file.WriteString(farewell)
+	_, _ = l.file.WriteString(finishedMark)
 	l.cancel()
 	_ = l.file.Close()
 	l.workers.Wait()

@@ -26,10 +26,10 @@ type put struct {
 	After  []string `json:"after,omitempty"` // Logs that must be stored first.
 }
 
-// PutAfter is Spool.Put for a file that vouches for some logs, which have been
+// PutAfter is Put for a file that vouches for some logs, which have been
 // closed. It waits until they are stored, by Sync if need be, and is dropped if
 // a part of them was lost.
-func PutAfter(s *Spool, name string, data []byte, logs ...*Log) {
+func (s *Spool) PutAfter(name string, data []byte, logs ...*Log) {
 	p := &put{Name: name, Data: data}
 	for _, l := range logs {
 		if p.After = append(p.After, l.name); l.incomplete.Load() {
