@@ -53,15 +53,9 @@ type claimer struct {
 	log      logrus.FieldLogger
 }
 
-// past is what a continued run did before. It is zero for a new run.
-type past struct {
-	succeeded bool
-	trials    []history.Entry
-}
-
 // claim gives run its number by creating its record, or takes up the run that
-// was asked for. It returns the run's directory.
-func (c claimer) claim(ctx context.Context, run *record.Run) (dir string, earlier past, err error) {
+// was asked for. It returns the run's directory and a search's earlier trials.
+func (c claimer) claim(ctx context.Context, run *record.Run) (dir string, earlier []history.Entry, err error) {
 	parent := path.Join(run.AppID, run.Kind)
 	if run.ID = c.runID; run.ID == 0 {
 		run.ID, err = history.Highest(ctx, c.logdir, parent, record.RunPrefix)
@@ -88,7 +82,7 @@ func (c claimer) claim(ctx context.Context, run *record.Run) (dir string, earlie
 }
 
 // takeUp continues an earlier run: run inherits its history and replaces its record.
-func (c claimer) takeUp(ctx context.Context, s blob.Store, run *record.Run) (earlier past, err error) {
+func (c claimer) takeUp(ctx context.Context, s blob.Store, run *record.Run) (earlier []history.Entry, err error) {
 	old, err := c.awaitOwner(ctx, s)
 	if err != nil {
 		return earlier, err
@@ -100,7 +94,7 @@ func (c claimer) takeUp(ctx context.Context, s blob.Store, run *record.Run) (ear
 		if err := c.reconcile(run.Search, old.Search); err != nil {
 			return earlier, err
 		}
-		if earlier.trials, err = history.Trials(ctx, s, run.Search.Direction); err != nil {
+		if earlier, err = history.Trials(ctx, s, run.Search.Direction); err != nil {
 			return earlier, fmt.Errorf("cannot read the trials of run %d: %w", run.ID, err)
 		}
 	} else {
@@ -110,6 +104,7 @@ func (c claimer) takeUp(ctx context.Context, s blob.Store, run *record.Run) (ear
 			return earlier, fmt.Errorf("cannot read the attempts of run %d: %w", run.ID, err)
 		}
 		old.Attempts, run.Metric = max(old.Attempts, begun), old.Metric
+		run.MetricKept = old.Metric != nil && (old.MetricKept || old.Status == record.Succeeded)
 	}
 	run.Resumed, run.Started, run.Attempts = run.Started, old.Started, old.Attempts
 	run.TrainingSeconds, run.EvaluationSeconds = old.TrainingSeconds, old.EvaluationSeconds
@@ -125,7 +120,6 @@ func (c claimer) takeUp(ctx context.Context, s blob.Store, run *record.Run) (ear
 		return earlier, fmt.Errorf("cannot continue run %d: %w", run.ID, err)
 	}
 	c.log.Infof("continuing run %d", run.ID)
-	earlier.succeeded = old.Status == record.Succeeded
 	return earlier, nil
 }
 

@@ -100,14 +100,14 @@ func Start(ctx context.Context, o Options) (_ *Job, err error) {
 	j.stopping, j.markStop = context.WithCancel(context.Background())
 
 	j.openSpool(o.SpoolParents)
-	state := event.NewRunState(run, o.Config.Shape.Size(), earlier.succeeded)
+	state := event.NewRunState(run, o.Config.Shape.Size())
 	j.recorder = newRecorder(state, j.spool, j.spool.Log(record.EventsFile), newPublisher(o.RecordURL, o.Log))
 	j.printer = &eventPrinter{log: o.Log, output: o.Output, nearby: o.Nearby, lone: o.Listener == nil}
 	o.Log.Infof("run directory: %s", j.Dir())
 	if o.Search != nil {
 		config := *o.Search
 		config.Seed = run.Search.Seed
-		j.config.Trials = newTrials(config, o.DropBeaten, earlier.trials, j.recorder, o.Log)
+		j.config.Trials = newTrials(config, o.DropBeaten, earlier, j.recorder, o.Log)
 	}
 
 	j.server = reservation.Start(j.config, j.observe)

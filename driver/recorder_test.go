@@ -46,7 +46,7 @@ func (*memoryFiles) Kick() {}
 func testRecorder(run record.Run) (*recorder, *memoryFiles, *bytes.Buffer) {
 	run.Format, run.Status, run.Params = record.Format, record.Running, []byte("{}")
 	files, events := &memoryFiles{files: map[string]string{}}, &bytes.Buffer{}
-	return newRecorder(event.NewRunState(&run, 2, false), files, events, nil), files, events
+	return newRecorder(event.NewRunState(&run, 2), files, events, nil), files, events
 }
 
 func about(place int, detail event.Detail) event.Event {

@@ -11,8 +11,10 @@ func (s *Server) dispatch() {
 		s.pending = nil
 		s.mu.Unlock()
 		for _, out := range batch {
-			s.publish(out.events)
-			s.deliver(out.orders)
+			ended := s.publish(out.events)
+			if s.deliver(out.orders); ended {
+				close(s.ended)
+			}
 		}
 		if deserted && !empty {
 			empty = true
@@ -33,7 +35,7 @@ func (s *Server) dispatch() {
 	}
 }
 
-func (s *Server) publish(events []event.Event) {
+func (s *Server) publish(events []event.Event) (ended bool) {
 	for _, e := range events {
 		switch d := e.Detail.(type) {
 		case event.TrialEnded:
@@ -42,11 +44,12 @@ func (s *Server) publish(events []event.Event) {
 			}
 		case event.Ended:
 			s.observe(e)
-			close(s.ended)
+			ended = true
 		default:
 			s.observe(e)
 		}
 	}
+	return ended
 }
 
 func (s *Server) deliver(orders []delivery) {

@@ -16,17 +16,15 @@ type RunState struct {
 	trials  map[string]*RunState // Those that have begun and not ended.
 	scored  int                  // Trials that count towards the average.
 	longest float64              // The training time that the latest attempt has counted so far.
-	// standingMetric is the run's if its lead succeeds and gives none.
-	standingMetric *float64
+	// keptMetric is the run's if its lead succeeds and gives none.
+	keptMetric *float64
 }
 
-// NewRunState goes on from run, which has so many places. If the run is being
-// continued, succeeded says that it had ended well: its metric is then no
-// failed attempt's, and stands until another is given.
-func NewRunState(run *record.Run, places int, succeeded bool) *RunState {
+// NewRunState goes on from run, which has so many places.
+func NewRunState(run *record.Run, places int) *RunState {
 	s := &RunState{run: *run, tasks: make([]record.Task, places), trials: map[string]*RunState{}}
-	if succeeded {
-		s.standingMetric = run.Metric
+	if run.MetricKept {
+		s.keptMetric = run.Metric
 	}
 	return s
 }
@@ -46,10 +44,10 @@ func (s *RunState) Apply(e Event) (trials []*record.Run) {
 		}
 	case Finished:
 		if o := d.Outcome; e.Trial == nil && e.Member.Place == 0 && (o.Metric != nil || o.Status == record.Succeeded) {
-			s.run.Metric = cmp.Or(o.Metric, s.standingMetric)
+			s.run.Metric, s.run.MetricKept = cmp.Or(o.Metric, s.keptMetric), o.Metric == nil && s.run.MetricKept
 		}
 	case MetricGiven:
-		s.run.Metric, s.standingMetric = &d.Metric, &d.Metric
+		s.run.Metric, s.keptMetric = &d.Metric, &d.Metric
 	case Stopping:
 		if d.Verdict != nil {
 			s.settle(d.Verdict.Cause)
@@ -123,7 +121,7 @@ func (s *RunState) trial(e Event) *RunState {
 		s.trials[e.Trial.Dir] = NewRunState(&record.Run{
 			Format: record.Format, AppID: s.run.AppID, Kind: s.run.Kind, ID: s.run.ID, Trial: e.Trial.Dir, Status: record.Running,
 			Params: e.Trial.Point.JSON(), Span: record.Span{Started: e.Time},
-		}, 1, false)
+		}, 1)
 	}
 	return s.trials[e.Trial.Dir]
 }

@@ -60,14 +60,14 @@ func TestWhichMetricIsTheRuns(t *testing.T) {
 		"only the lead's":                  {nil, false, [][]Event{attempt(1, lead, ran(0, 1, given)), attempt(1, peer, ran(0, 1, old))}, given},
 		"the one that muster end brought":  {nil, false, [][]Event{{{Detail: MetricGiven{*given}}}, attempt(1, lead, ran(0, 1, nil))}, given},
 	} {
-		if got := fold(NewRunState(&record.Run{Metric: c.before}, 2, c.succeeded), c.events...).Metric; !cmp.Equal(got, c.want) {
+		if got := fold(NewRunState(&record.Run{Metric: c.before, MetricKept: c.succeeded}, 2), c.events...).Metric; !cmp.Equal(got, c.want) {
 			t.Errorf("%s: %s", name, cmp.Diff(c.want, got))
 		}
 	}
 }
 
 func TestAGangTrainsAsLongAsItsSlowestMember(t *testing.T) {
-	s := NewRunState(&record.Run{}, 3, false)
+	s := NewRunState(&record.Run{}, 3)
 	for number := 1; number <= 2; number++ {
 		a, b, c := attempt(number, lead, ran(0, 10, nil)), attempt(number, peer, ran(0, 30, nil)), attempt(number, evaluator, ran(0, 50, nil))
 		fold(s, a[:1], b[:1], c[:1], a[1:], b[1:], c[1:])
@@ -80,14 +80,14 @@ func TestAGangTrainsAsLongAsItsSlowestMember(t *testing.T) {
 
 func TestOnlyARunningTaskCanBeLost(t *testing.T) {
 	lost := func(m Member) []Event { return []Event{{Time: epoch, Attempt: 1, Member: m, Detail: Lost{"silence"}}} }
-	run := fold(NewRunState(&record.Run{}, 2, false), attempt(1, lead, ran(0, 1, nil)), attempt(1, peer, nil)[:1], lost(lead), lost(peer))
+	run := fold(NewRunState(&record.Run{}, 2), attempt(1, lead, ran(0, 1, nil)), attempt(1, peer, nil)[:1], lost(lead), lost(peer))
 	if run.Tasks[0].Status != record.Succeeded || run.Tasks[1].Status != record.Lost || run.Tasks[1].Message != "silence" {
 		t.Errorf("got %s", record.Encode(run))
 	}
 }
 
 func TestStatusIsSettledBeforeTheExitCode(t *testing.T) {
-	s, v := NewRunState(&record.Run{Status: record.Running}, 1, false), Verdict{143, record.Stopped("test")}
+	s, v := NewRunState(&record.Run{Status: record.Running}, 1), Verdict{143, record.Stopped("test")}
 	for _, step := range []struct {
 		detail   Detail
 		status   record.Status
@@ -108,7 +108,7 @@ func TestStatusIsSettledBeforeTheExitCode(t *testing.T) {
 
 func TestTrialsFoldIntoTheSearch(t *testing.T) {
 	for direction, want := range map[string][2]string{"max": {"b", "a"}, "min": {"a", "b"}} {
-		s := NewRunState(&record.Run{Search: &record.Search{Direction: direction}}, 1, false)
+		s := NewRunState(&record.Run{Search: &record.Search{Direction: direction}}, 1)
 		s.Apply(Event{Detail: Remembered{"c", &record.Run{Status: record.Succeeded, Metric: new(4.0)}}})
 		for dir, end := range map[string]TrialEnded{"a": {Metric: new(1.0)}, "b": {Metric: new(4.0)}, "d": {Verdict: Verdict{1, &record.Cause{}}}} {
 			if ended := s.Apply(Event{Time: epoch, Trial: &search.Trial{Dir: dir}, Detail: end}); len(ended) != 1 || ended[0].Status != end.Verdict.Cause.Status() {

@@ -159,8 +159,10 @@ type Run struct {
 	Cause    *Cause `json:"cause,omitempty"`
 	Attempts int    `json:"attempts"`
 
-	Metric *float64        `json:"metric"`
-	Params json.RawMessage `json:"params"`
+	Metric *float64 `json:"metric"`
+	// MetricKept says that Metric is that of an earlier start, which succeeded.
+	MetricKept bool            `json:"metric_kept,omitempty"`
+	Params     json.RawMessage `json:"params"`
 
 	Span
 	Resumed           time.Time `json:"resumed,omitzero"` // When --run-id last continued it.

@@ -76,17 +76,17 @@ func TestValues(t *testing.T) {
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	plain := site("name=café")
 	wide, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+plain)))
-	unmarked, _ := binary.Append(nil, binary.BigEndian, utf16.Encode([]rune(site("name=caf&#233;"))))
+	unmarked, _ := binary.Append(nil, binary.BigEndian, utf16.Encode([]rune(site("name=café", "note=it’s"))))
 	for form, content := range map[string]string{
-		"UTF-16 with no mark":                  string(unmarked),
-		"UTF-8 that says it is UTF-16":         strings.Replace(plain, "UTF-8", "UTF-16", 1),
-		"marked UTF-8 that says it is Latin-1": "\ufeff" + strings.Replace(plain, "UTF-8", "ISO-8859-1", 1),
-		"a stray Latin-1 byte":                 site("name=café", "owner=Andr\xe9"),
-		"BOM and CRLF":                         "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
-		"UTF-16":                               string(wide),
-		"Latin-1":                              strings.NewReplacer("UTF-8", "ISO-8859-1", "é", "\xe9").Replace(plain),
-		"XML 1.1":                              strings.Replace(plain, `"1.0"`, `"1.1"`, 1),
-		"entity":                               `<!DOCTYPE configuration [<!ENTITY e "é">]><configuration><property name="name" value="caf&e;"/></configuration>`,
+		"UTF-16 with no mark":           string(unmarked),
+		"UTF-8 that says it is UTF-16":  strings.Replace(plain, "UTF-8", "UTF-16", 1),
+		"UTF-8 that says it is Latin-1": strings.Replace(plain, "UTF-8", "ISO-8859-1", 1),
+		"Latin-1 that says it is UTF-8": site("name=caf\xe9"),
+		"BOM and CRLF":                  "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
+		"UTF-16":                        string(wide),
+		"Latin-1":                       strings.NewReplacer("UTF-8", "ISO-8859-1", "é", "\xe9").Replace(plain),
+		"XML 1.1":                       strings.Replace(plain, `"1.0"`, `"1.1"`, 1),
+		"entity":                        `<!DOCTYPE configuration [<!ENTITY e "é">]><configuration><property name="name" value="caf&e;"/></configuration>`,
 	} {
 		if c, err := load(t, map[string]string{"core-site.xml": content}); err != nil || c.Get("name") != "café" {
 			t.Errorf("%s: got %v, %v", form, c, err)

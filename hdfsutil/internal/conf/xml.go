@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
@@ -58,15 +59,13 @@ func (c *Conf) readFile(file string, depth int) error {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return fmt.Errorf("%s is empty; restore it, or remove it", file)
 	}
-	// Go's parser refuses XML 1.1, which differs in nothing that matters here.
-	text := bytes.Replace(decode(data, unicode.UTF8), []byte(`<?xml version="1.1"`), []byte(`<?xml version="1.0"`), 1)
-	p := parser{xml.NewDecoder(bytes.NewReader(text)), c, file, depth}
-	p.CharsetReader = func(declared string, rest io.Reader) (io.Reader, error) {
-		if strings.HasPrefix(strings.ToUpper(declared), "UTF") {
-			return rest, nil
-		}
-		return bytes.NewReader(decode(data, charmap.ISO8859_1)[p.InputOffset():]), nil
+	if data, _, err = transform.Bytes(unicode.BOMOverride(unmarked(data).NewDecoder()), data); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
 	}
+	// Go's parser refuses XML 1.1, which differs in nothing that matters here.
+	data = bytes.Replace(data, []byte(`<?xml version="1.1"`), []byte(`<?xml version="1.0"`), 1)
+	p := parser{xml.NewDecoder(bytes.NewReader(data)), c, file, depth}
+	p.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
 	p.Entity = map[string]string{}
 	if err := p.elements(true); !errors.Is(err, io.EOF) {
 		line, _ := p.InputPos()
@@ -78,11 +77,18 @@ func (c *Conf) readFile(file string, depth int) error {
 	return nil
 }
 
-// decode gives data as UTF-8. A byte-order mark overrides the encoding. NULs are
-// dropped: XML has none, and UTF-16 without a mark then reads as its ASCII.
-func decode(data []byte, from encoding.Encoding) []byte {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(from.NewDecoder()), data) // Bad bytes become U+FFFD, not errors.
-	return bytes.ReplaceAll(text, []byte{0}, nil)
+// unmarked is the encoding of a file that has no byte-order mark. It goes by the
+// bytes, because an editor that changes the encoding leaves the declaration.
+func unmarked(data []byte) encoding.Encoding {
+	switch {
+	case bytes.HasPrefix(data, []byte("<\x00")):
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	case bytes.HasPrefix(data, []byte("\x00<")):
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case utf8.Valid(data):
+		return unicode.UTF8
+	}
+	return charmap.ISO8859_1
 }
 
 // elements reads up to the end of the current element, or of the file.

@@ -119,6 +119,9 @@ func (c *Client) byKerberos(ctx context.Context, conn *conn, method wire.Message
 		return errImpostor
 	}
 	layer, largestToken := chooseLayer(c.protection, layers.Payload[0]), []byte{0xff, 0xff, 0xff}
+	if layer == 0 {
+		return errImpostor
+	}
 	if layer == noLayer {
 		largestToken = []byte{0, 0, 0}
 	}
