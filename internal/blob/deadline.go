@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -43,6 +44,15 @@ func run(ctx context.Context, path string, call func() error) error {
 	return err
 }
 
+// Guard runs calls to a file system that may hang, and gives up on them after
+// the timeout. They then go on in the background, so they must share nothing
+// with the caller but their result.
+func Guard[T any](ctx context.Context, timeout time.Duration, path string, calls func() (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, min(cmp.Or(timeout, callTimeout), callTimeout))
+	defer cancel()
+	return get(ctx, path, calls)
+}
+
 type reader struct {
 	ctx    context.Context
 	file   *os.File
@@ -67,7 +77,9 @@ func (r *reader) Read(p []byte) (int, error) {
 	return copy(p, buffer[:n]), err
 }
 
-func (r *reader) Close() error { return r.file.Close() }
+func (r *reader) Close() error {
+	return run(context.WithoutCancel(r.ctx), r.file.Name(), r.file.Close)
+}
 
 type appender struct {
 	file *os.File

@@ -91,11 +91,33 @@ func (*Local) Rename(ctx context.Context, from, to string, replace bool) error {
 			return nil
 		}
 		// Unlike RENAME_NOREPLACE, a link is exclusive on NFS too.
-		if err := os.Link(from, to); err != nil {
+		err := os.Link(from, to)
+		if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EPERM) {
+			return renameWithoutLinks(from, to)
+		}
+		if err != nil && !(errors.Is(err, fs.ErrExist) && sameFile(from, to)) { // NFS repeats a call whose answer was lost.
 			return err
 		}
 		return os.Remove(from)
 	})
+}
+
+// renameWithoutLinks takes the name first, as an empty file, for mounts such as buckets.
+func renameWithoutLinks(from, to string) error {
+	if _, err := os.Lstat(from); err != nil {
+		return err
+	}
+	f, err := OpenLocalFile(to, os.O_EXCL)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Close(), os.Rename(from, to))
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Lstat(a)
+	second, errB := os.Lstat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // SetModTime implements FileSystem.

@@ -1,6 +1,7 @@
 package blob
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -95,4 +97,22 @@ func (s *Stager) Sweep(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// createWhole publishes a new file by a rename. A file system's own create shows
+// it while it is still empty, and leaves it so if the disk is full.
+func createWhole(ctx context.Context, files FileSystem, target string, data []byte) error {
+	stager := Stager{FS: files}
+	defer stager.Sweep(ctx)
+	temp, err := stager.Stage(ctx, target, bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	if err = files.Rename(ctx, temp, target, false); err != nil {
+		stager.Discard(temp)
+	}
+	if errors.Is(err, syscall.EISDIR) {
+		return &fs.PathError{Op: "create", Path: target, Err: fs.ErrExist}
+	}
+	return err
 }

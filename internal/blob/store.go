@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -26,8 +27,8 @@ type Store interface {
 	LocalPath(name string) (string, bool)
 	// MkdirAll makes a directory, where the store has empty ones.
 	MkdirAll(ctx context.Context, name string) error
-	// Create writes a file and its parents. Of several callers with one name,
-	// all but one get fs.ErrExist.
+	// Create writes a file, whole or not at all, and its parents. Of several
+	// callers with one name, all but one get fs.ErrExist.
 	Create(ctx context.Context, name string, data []byte) error
 	// Put replaces a file atomically, and makes its parents.
 	Put(ctx context.Context, name string, r io.Reader) error
@@ -95,6 +96,18 @@ func ReadFile(ctx context.Context, s Store, name string, limit int64) ([]byte, e
 	}
 }
 
+// ReadJSON decodes a file of at most limit bytes.
+func ReadJSON(ctx context.Context, s Store, name string, limit int64, v any) error {
+	data, err := ReadFile(ctx, s, name, limit)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, v); err != nil {
+		return fmt.Errorf("%s is damaged (%w): %w", s.URI(name), fs.ErrInvalid, err)
+	}
+	return nil
+}
+
 // Append opens the end of a file, as Appending does.
 func Append(ctx context.Context, s Store, name string) (Appender, error) {
 	backend, p, err := Ability[Appending](s, name)
@@ -147,6 +160,9 @@ func (s *store) Create(ctx context.Context, name string, data []byte) error {
 	p, err := s.path(name)
 	if err != nil {
 		return err
+	}
+	if files, ok := s.backend.(FileSystem); ok {
+		return createWhole(ctx, files, p, data)
 	}
 	return s.backend.Create(ctx, p, bytes.NewReader(data))
 }

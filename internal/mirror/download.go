@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"muster/internal/blob"
+	"muster/internal/record"
 )
 
 // abandonedAfter is the age at which a temporary file in the store is taken for
@@ -43,7 +44,7 @@ func (m *Mirror) download(ctx context.Context, thorough bool) error {
 	for _, f := range stored {
 		switch {
 		case !m.wants(root, f, thorough):
-		case grows(f.name):
+		case record.IsLog(f.name):
 			growing = append(growing, f)
 		default:
 			others = append(others, f)
@@ -76,7 +77,7 @@ func (m *Mirror) list(ctx context.Context, dir string, tidy bool, into map[strin
 	m.worker.Advance("list "+dir, 0)
 	for _, info := range infos {
 		source := path.Join(dir, info.Name())
-		name := unescape(source)
+		name := record.Unescape(source)
 		switch made, temporary := blob.TempTime(info.Name()); {
 		case temporary:
 			if tidy && time.Since(made) > abandonedAfter {
@@ -110,7 +111,7 @@ func (m *Mirror) wants(root *os.Root, f *file, thorough bool) bool {
 		return false
 	case e.Yielded:
 		return thorough
-	case e.Ours && grows(f.name): // Appends change a stored file's time.
+	case e.Ours && record.IsLog(f.name): // Appends change a stored file's time.
 		return thorough && f.Size != e.Stored.Size
 	default:
 		return f.stamp != e.Stored && (thorough || !e.Ours)

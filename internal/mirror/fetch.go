@@ -34,7 +34,7 @@ func (m *Mirror) stageDownload(ctx context.Context, root *os.Root, f *file, move
 		return staged{}, err
 	}
 	e := entry{Stored: f.stamp}
-	if f.source != escape(f.name) {
+	if f.source != record.Escape(f.name) {
 		e.StoredAs = f.source
 	}
 	err = errors.Join(m.fetch(ctx, f, out, &e, moved), out.Close(), os.Chtimes(temp, f.time(), f.time()))
@@ -52,7 +52,7 @@ func (m *Mirror) fetch(ctx context.Context, f *file, out io.Writer, e *entry, mo
 		return err
 	}
 	defer func() { _ = r.Close() }()
-	if e.Sum, err = m.receive(f, out, r, 0, 0, moved); err != nil || grows(f.name) {
+	if e.Sum, err = m.receive(f, out, r, 0, 0, moved); err != nil || record.IsLog(f.name) {
 		return err
 	}
 	info, err := m.cfg.FS.Stat(ctx, m.cfg.Remote+"/"+f.source)
@@ -77,7 +77,7 @@ func (m *Mirror) openStored(ctx context.Context, f *file, offset int64) (io.Read
 func (m *Mirror) receive(f *file, out io.Writer, r io.Reader, offset int64, sum uint32, moved *progress) (uint32, error) {
 	s := summer{sum}
 	n, err := blob.Copy(writerFunc(func(p []byte) (int, error) {
-		if grows(f.name) {
+		if record.IsLog(f.name) {
 			_, _ = s.Write(p)
 		}
 		moved.bytes.Add(int64(len(p)))
@@ -125,7 +125,7 @@ func (m *Mirror) commitDownload(root *os.Root, name, temp string, e entry) error
 func (m *Mirror) fetchTail(ctx context.Context, root *os.Root, f *file, moved *progress) (bool, error) {
 	e, known := m.journal.get(f.name)
 	have := e.Stored.Size
-	worthIt := record.IsEventFile(f.name) || grows(f.name) && have > recheckLimit
+	worthIt := record.IsEventFile(f.name) || record.IsLog(f.name) && have > recheckLimit
 	if !known || !worthIt || e.Ours || e.Yielded || f.Size < have {
 		return false, nil
 	}

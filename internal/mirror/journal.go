@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"muster/internal/record"
 )
 
 // A stamp tells one version of a file from the next.
@@ -40,7 +42,7 @@ type entry struct {
 	Stored stamp `json:"stored"`
 	// Sum is the checksum of a growing file's first Stored.Size bytes.
 	Sum      uint32 `json:"sum,omitempty"`
-	StoredAs string `json:"storedAs,omitempty"` // Set if not escape(name).
+	StoredAs string `json:"storedAs,omitempty"` // Set if not record.Escape(name).
 	Ours     bool   `json:"ours,omitempty"`     // Uploaded, not downloaded.
 	Yielded  bool   `json:"yielded,omitempty"`  // The lead's file is stored in its place.
 	Pruned   bool   `json:"pruned,omitempty"`   // The command removed it.
@@ -78,9 +80,9 @@ func readJournal(path string) (j *journal, existed bool, err error) {
 		switch {
 		case json.Unmarshal(lines.Bytes(), &line) != nil: // Cut short by a kill.
 		case line.Entry == nil:
-			delete(j.entries, unescape(line.Name))
+			delete(j.entries, record.Unescape(line.Name))
 		default:
-			j.entries[unescape(line.Name)] = *line.Entry
+			j.entries[record.Unescape(line.Name)] = *line.Entry
 		}
 	}
 	return j, true, lines.Err()
@@ -103,14 +105,14 @@ func (j *journal) set(name string, e entry) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.entries[name] = e
-	j.write(journalLine{escape(name), &e})
+	j.write(journalLine{record.Escape(name), &e})
 }
 
 func (j *journal) forget(name string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	delete(j.entries, name)
-	j.write(journalLine{Name: escape(name)})
+	j.write(journalLine{Name: record.Escape(name)})
 }
 
 // write starts the file afresh once most of its lines are out of date.
@@ -121,7 +123,7 @@ func (j *journal) write(line journalLine) {
 	}
 	current := make([]journalLine, 0, len(j.entries))
 	for name, e := range j.entries {
-		current = append(current, journalLine{escape(name), &e})
+		current = append(current, journalLine{record.Escape(name), &e})
 	}
 	if writeLines(j.path+".new", os.O_TRUNC, current...) == nil {
 		_ = os.Rename(j.path+".new", j.path)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"muster/internal/blob"
+	"muster/internal/record"
 	"muster/internal/retryworker"
 
 	"github.com/sirupsen/logrus"
@@ -147,5 +148,5 @@ func (m *Mirror) remote(name string) string {
 	if e, _ := m.journal.get(name); e.StoredAs != "" {
 		return m.cfg.Remote + "/" + e.StoredAs
 	}
-	return m.cfg.Remote + "/" + escape(name)
+	return m.cfg.Remote + "/" + record.Escape(name)
 }

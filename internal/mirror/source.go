@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+
+	"muster/internal/record"
 )
 
 var (
@@ -74,7 +76,7 @@ func (f *file) check(r *os.File) error {
 	if err != nil {
 		return err
 	}
-	if now := localStamp(info); now == f.stamp || grows(f.name) && now.Inode == f.Inode && now.Size > f.Size {
+	if now := localStamp(info); now == f.stamp || record.IsLog(f.name) && now.Inode == f.Inode && now.Size > f.Size {
 		return nil
 	}
 	return fmt.Errorf("%s %w", f.name, errChanged)

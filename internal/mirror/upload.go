@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"muster/internal/blob"
+	"muster/internal/record"
 )
 
 // upload is one round of uploads and then deletes. In the final one the command
@@ -54,7 +55,7 @@ func (m *Mirror) changes(found survey) (growing []*file, others map[string]*file
 	for name, f := range found.files {
 		switch e, known := m.journal.get(name); {
 		case known && e.Local == f.stamp:
-		case grows(name):
+		case record.IsLog(name):
 			growing = append(growing, f)
 		default:
 			others[name] = f
@@ -108,7 +109,7 @@ func (m *Mirror) stageUpload(ctx context.Context, f *file, moved *progress) (sta
 	old, _ := m.journal.get(f.name)
 	e := entry{Local: f.stamp, Stored: storedStamp(f.Size, f.time()), StoredAs: old.StoredAs, Ours: true}
 	var err error
-	if grows(f.name) {
+	if record.IsLog(f.name) {
 		if e.Sum, err = checksum(0, content, 0, f.Size); err != nil {
 			return staged{}, err
 		}

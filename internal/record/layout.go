@@ -9,22 +9,26 @@ import (
 
 // Names in a run's directory.
 const (
-	RunFile     = "run.json"
-	EventsFile  = "events.jsonl"
-	MetricFile  = "metric"
-	SummaryFile = "summary"
-	BoardFile   = "tensorboard.url"
-	RequestFile = "stop.json"
-	FilesDir    = "files"
-	TasksDir    = "tasks"
+	RunFile       = "run.json"
+	EventsFile    = "events.jsonl"
+	MetricFile    = "metric"
+	SummaryFile   = "summary"
+	BoardFile     = "tensorboard.url"
+	RequestFile   = "stop.json"
+	FilesDir      = "files"
+	TasksDir      = "tasks"
+	LedgerDir     = "ledger"
+	DataDir       = "data"
+	UnfinishedDir = "unfinished"
 )
 
 // Names in an attempt's directory.
 const (
-	OutputFile = "output.log"
-	LogFile    = "logfile"
-	UsageFile  = "usage.jsonl"
-	ResultFile = "result.json"
+	OutputFile  = "output.log"
+	LogFile     = "logfile"
+	UsageFile   = "usage.jsonl"
+	ResultFile  = "result.json"
+	ChangesFile = "changes.json"
 )
 
 // Prefixes of numbered directories.

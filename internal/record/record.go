@@ -135,6 +135,21 @@ type Search struct {
 	Failed      int      `json:"failed"`
 }
 
+// Point is a restore point that is kept.
+type Point struct {
+	Number  int       `json:"number"`
+	Attempt int       `json:"attempt"` // That made it; 0 for files that were found in the run.
+	Time    time.Time `json:"time"`
+	Files   int       `json:"files"`
+	Bytes   int64     `json:"bytes"`
+}
+
+// Restore is an attempt that began from a restore point.
+type Restore struct {
+	Attempt int `json:"attempt"`
+	Point   int `json:"point"`
+}
+
 // Owner is the process that writes a record.
 type Owner struct {
 	Host  string `json:"host"`
@@ -174,6 +189,9 @@ type Run struct {
 	Best    *Scored  `json:"best,omitempty"`
 	Worst   *Scored  `json:"worst,omitempty"`
 	Average *float64 `json:"average,omitempty"`
+
+	Points   []Point   `json:"points,omitempty"` // Oldest first.
+	Restores []Restore `json:"restores,omitempty"`
 
 	Owner Owner  `json:"owner,omitzero"`
 	Tasks []Task `json:"tasks"` // Of the latest attempt.

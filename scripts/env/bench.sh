@@ -7,9 +7,7 @@ pins=(pandas==2.3.3 pyarrow==21.0.0)
 "$root/scripts/env/torch.sh"
 
 install_bench() {
-  "$cache/torch/bin/python" -m venv "$1"
-  local packages=("$cache"/torch/lib/python3.??/site-packages) own=("$1"/lib/python3.??/site-packages)
-  echo "${packages[0]}" >"${own[0]}/torch.pth"
+  venv_on_torch "$1"
   pip_install "$1" "${pins[@]}"
   try_import "$1" "torch.distributed, pandas, pyarrow"
 }

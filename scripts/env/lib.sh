@@ -32,6 +32,13 @@ make_venv() {
   die "Python 3.11 or 3.12 is needed, on PATH as python3, python3.11 or python3.12."
 }
 
+# venv_on_torch DIR creates a virtual environment that also sees the packages of .cache/torch.
+venv_on_torch() {
+  "$cache/torch/bin/python" -m venv "$1"
+  local packages=("$cache"/torch/lib/python3.??/site-packages) own=("$1"/lib/python3.??/site-packages)
+  echo "${packages[0]}" >"${own[0]}/torch.pth"
+}
+
 # pip_install DIR ARGUMENT... leaves compiling to try_import, which does it only for the modules in use.
 pip_install() {
   "$1/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile "${@:2}"

@@ -1,4 +1,4 @@
-package mirror
+package record
 
 import (
 	"strings"
@@ -11,13 +11,13 @@ func FuzzEscape(f *testing.F) {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		stored := escape(name)
-		if strings.Contains(stored, ":") || !utf8.ValidString(stored) || unescape(stored) != name {
-			t.Fatalf("%q is stored as %q, and comes back as %q", name, stored, unescape(stored))
+		stored := Escape(name)
+		if strings.Contains(stored, ":") || !utf8.ValidString(stored) || Unescape(stored) != name {
+			t.Fatalf("%q is stored as %q, and comes back as %q", name, stored, Unescape(stored))
 		}
 		for _, c := range []string{"/", "."} { // A name that someone else stored cannot lead elsewhere.
-			if strings.Count(unescape(name), c) != strings.Count(name, c) {
-				t.Fatalf("%q comes down as %q", name, unescape(name))
+			if strings.Count(Unescape(name), c) != strings.Count(name, c) {
+				t.Fatalf("%q comes down as %q", name, Unescape(name))
 			}
 		}
 	})

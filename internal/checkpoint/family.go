@@ -1,0 +1,140 @@
+package checkpoint
+
+import (
+	"iter"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// knownMarkers are the files that frameworks write last.
+var knownMarkers = []string{"trainer_state.json", ".metadata", "checkpoint", "latest", "latest_checkpointed_iteration.txt", "commit_success.txt"}
+
+// Patterns are compiled on first use, since most commands save nothing in their first milliseconds.
+var (
+	saveName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)ckpt|checkpoint|model|weights|optim|shard|state|\.(pt|pth|bin|safetensors|distcp|npz|npy|h5|keras|pkl|msgpack|index|tmp)$|\.data-\d`)
+	})
+	stepDirectory = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)(^|/)(\d+|[^/]*(checkpoint|ckpt|step|epoch|iter)[^/\d]{0,3}\d[^/]*)/`)
+	})
+)
+
+// namedLikeASave reports whether a file is named as the parts of checkpoints are.
+func namedLikeASave(name string) bool {
+	return saveName().MatchString(path.Base(name)) || stepDirectory().MatchString(name)
+}
+
+// A number is a run of digits in a name.
+type number struct {
+	prefix string // The text before it.
+	slot   string // The name, with the digits of the rest of that part of the path masked.
+	value  int
+	inDir  bool
+}
+
+// numbers yields a name's numbers, apart from those that count shards, as in 00001-of-00004.
+func numbers(name string) iter.Seq[number] {
+	isDigit := func(i int) bool { return i < len(name) && '0' <= name[i] && name[i] <= '9' }
+	return func(yield func(number) bool) {
+		for start, end := 0, 0; start < len(name); start = max(end, start+1) {
+			for end = start; isDigit(end); {
+				end++
+			}
+			value, err := strconv.Atoi(name[start:end])
+			if err != nil || strings.HasPrefix(name[end:], "-of-") || strings.HasSuffix(name[:start], "-of-") {
+				continue
+			}
+			part, below, inDir := strings.Cut(name[end:], "/")
+			if !yield(number{name[:start], name[:start] + "#" + maskDigits(part) + "/" + below, value, inDir}) {
+				return
+			}
+		}
+	}
+}
+
+func maskDigits(text string) string {
+	return strings.Map(func(r rune) rune {
+		if '0' <= r && r <= '9' {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+// families learns which numbers count a writer's saves, as in checkpoint-40/, and
+// which do not, as in shard_1.bin. It is one if the writer makes a higher number
+// and leaves the lower untouched.
+type families struct {
+	known   map[string]bool // By prefix. False if a lower number was written again.
+	highest map[string]numbered
+}
+
+type numbered struct {
+	value int
+	name  string
+}
+
+// slot is what a name has in common with its like in other saves. For a name in
+// no family that is the name itself, and step is -1.
+func (f *families) slot(name string) (slot string, step int) {
+	for n := range numbers(name) {
+		if f.known[n.prefix] {
+			return n.slot, n.value
+		}
+	}
+	return name, -1
+}
+
+// note learns from a change. unsaved reports whether a name is in the save under way.
+func (f *families) note(c change, unsaved func(string) bool) {
+	name := c.Name
+	if c.Kind == directory {
+		name += "/"
+	}
+	for n := range numbers(name) {
+		top, seen := f.highest[n.slot]
+		_, judged := f.known[n.prefix]
+		switch {
+		case c.Removed:
+			if seen && n.value < top.value && !judged {
+				f.known[n.prefix] = true
+			}
+		case seen && n.value < top.value && !c.New && c.Kind == regular:
+			f.known[n.prefix] = false
+		case seen && n.value > top.value && !judged && (n.inDir || !unsaved(top.name)):
+			f.known[n.prefix] = true
+			fallthrough
+		case !seen || n.value > top.value:
+			f.highest[n.slot] = numbered{n.value, c.Name}
+		}
+		if f.known[n.prefix] {
+			return
+		}
+	}
+}
+
+// writtenOnce reports whether a file is unlikely ever to be written again.
+func (f *families) writtenOnce(name string) bool {
+	for n := range numbers(name) {
+		if is, judged := f.known[n.prefix]; judged {
+			return is
+		}
+	}
+	return stepDirectory().MatchString(name)
+}
+
+// stepDir is the directory of one save that name lies in, or "".
+func (f *families) stepDir(name string) string {
+	for n := range numbers(name) {
+		if n.inDir && f.known[n.prefix] {
+			return name[:len(n.prefix)+strings.IndexByte(name[len(n.prefix):], '/')]
+		}
+	}
+	if at := stepDirectory().FindStringIndex(name); at != nil {
+		return name[:at[1]-1]
+	}
+	return ""
+}

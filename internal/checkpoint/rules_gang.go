@@ -1,0 +1,126 @@
+package checkpoint
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"time"
+)
+
+// verdict is what a group's changes are so far.
+type verdict struct {
+	judged  map[*member]judgement // The members that have changes.
+	blocker string                // As in a judgement.
+	due     time.Time
+	since   time.Time // Of the oldest change.
+	absent  *member   // One that usually saves with the others, and has not saved as often.
+	stuck   string    // What has held the point back for too long, if anything has.
+}
+
+// judge puts the members' judgements together.
+func (r *rules) judge(g *group) (v verdict) {
+	v.judged = map[*member]judgement{}
+	var again, last time.Time
+	var longQuiet time.Duration
+	most, marked, anyData := 0, false, false
+	for _, m := range g.members {
+		if len(m.saves.unsaved) == 0 {
+			continue
+		}
+		j := m.saves.judge(r.now, r.point)
+		if len(m.saves.unsaved) == 0 { // All turned out to be held.
+			m.saves.first = time.Time{}
+			continue
+		}
+		if v.judged[m] = j; j.blocker != "" {
+			v.blocker, again = cmp.Or(v.blocker, m.label()+j.blocker), earliest(again, j.due)
+		}
+		v.due, v.since = latest(v.due, j.due), earliest(v.since, m.saves.first)
+		last, longQuiet = latest(last, m.saves.last), max(longQuiet, m.saves.longQuiet())
+		if j.learns || j.touches {
+			most = max(most, j.saves, 1)
+		}
+		parts := m.saves.parts()
+		marked, anyData = marked || m.saves.hasMarker(parts), anyData || len(parts) > 0
+	}
+
+	least := most
+	for _, m := range g.members {
+		j := v.judged[m]
+		if most > 0 && m.exit != Orderly && (m.joint || j.learns) && j.saves < most {
+			v.absent, least = m, min(least, j.saves)
+			v.due = latest(v.due, last.Add(longQuiet))
+			if !j.touches && m.saves.hasMarker(m.saves.shape) {
+				v.blocker = cmp.Or(v.blocker, m.label()+"the save's marker has not been written")
+			}
+		}
+	}
+	if g.members[0].Trains && len(r.markers) > 0 && anyData {
+		if !marked {
+			v.blocker = cmp.Or(v.blocker, "no file that matches --save-marker has been written")
+		} else if len(g.members) > 1 && most == 0 { // The marker's writer may be the first to finish.
+			v.due = latest(v.due, last.Add(r.interval))
+		}
+	}
+	if v.blocker != "" {
+		v.due = again
+	}
+
+	switch {
+	case most-least >= repeats && v.blocker == "":
+		v.stuck = fmt.Sprintf("%s has not saved while another member saved %d times", v.absent.Writer, most-least)
+	case len(v.judged) > 0 && r.now.Sub(v.since) >= maxWait:
+		v.stuck = cmp.Or(v.blocker, "the files never stop changing")
+	}
+	return v
+}
+
+func (m *member) label() string {
+	if m.Writer == "" || len(m.group.members) == 1 && m.Lead {
+		return ""
+	}
+	return "on " + m.Writer + ", "
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// split warns of what holds the point back. If that frees anyone, it gives each
+// member a group of its own, and reports so.
+func (r *rules) split(g *group, stuck string) bool {
+	if len(g.members) == 1 || len(r.markers) > 0 {
+		if !g.warned {
+			r.out.warnings = append(r.out.warnings, "changes in the output directory are in no restore point yet: "+stuck)
+		}
+		g.warned = true
+		return false
+	}
+	if g.uploading != nil {
+		return false // Its release has the group judged again.
+	}
+	r.out.warnings = append(r.out.warnings, "the members' files are never all at rest together: "+stuck+
+		".\nEach member's saves are now committed separately, so a restore point may hold different steps of theirs")
+	for _, m := range g.members[1:] {
+		m.group = &group{members: []*member{m}, due: r.now}
+		r.groups = append(r.groups, m.group)
+	}
+	for _, m := range g.members {
+		m.joint = false
+	}
+	g.members, g.due = g.members[:1], r.now.Add(afterShape)
+	return true
+}
+
+func (r *rules) habits() map[string]habits {
+	all := map[string]habits{}
+	for _, m := range r.members {
+		if len(m.saves.shape) > 0 {
+			all[m.Writer] = habits{Shape: m.saves.shape, Families: maps.Clone(m.saves.families.known), Joint: m.joint}
+		}
+	}
+	return all
+}

@@ -1,0 +1,338 @@
+package checkpoint
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"time"
+)
+
+const (
+	// afterShape is the wait after a save that has the shape of the last. A death
+	// closes files too, and the news of it needs this long.
+	afterShape = 50 * time.Millisecond
+	// A part of a save is taken for a whole one only after a quiet between these.
+	minLongQuiet, maxLongQuiet = 30 * time.Second, 10 * time.Minute
+	// repeats is how often something has to happen to be a habit.
+	repeats = 3
+	// maxHeld is the size above which an open file is taken for a slow save.
+	maxHeld = 64 << 20
+)
+
+// habits is what has been learnt about a writer's saves. It outlasts the attempt.
+type habits struct {
+	Shape    []part          `json:"shape,omitempty"` // The parts of its last save.
+	Families map[string]bool `json:"families,omitempty"`
+	Joint    bool            `json:"joint,omitempty"` // It saves together with the others that have this set.
+}
+
+// saves judges one member's changes: whether they are a finished save.
+type saves struct {
+	interval time.Duration
+	markers  []string
+	shape    []part
+	families families
+
+	unsaved     map[string]*write // Since the last finished save.
+	first, last time.Time         // Of those changes.
+	longestGap  time.Duration     // Between them.
+
+	past        []pastSave // The last few.
+	longestSave time.Duration
+
+	// A restless file changes by itself, all the time. A held one is kept open.
+	// Neither is a part of any save.
+	restless, held map[string]bool
+	alone          string // The one name that the latest changes were to.
+	aloneTimes     int
+	lastAlone      time.Time
+}
+
+type write struct {
+	change
+	openSince time.Time
+	smallest  int64 // Its least size while open.
+}
+
+type pastSave struct {
+	parts     []part
+	gapBefore time.Duration
+	ended     time.Time
+}
+
+func newSaves(h habits, interval time.Duration, markers []string) *saves {
+	s := &saves{
+		interval: interval, markers: markers, shape: h.Shape, unsaved: map[string]*write{}, restless: map[string]bool{}, held: map[string]bool{},
+		families: families{known: map[string]bool{}, highest: map[string]numbered{}},
+	}
+	maps.Copy(s.families.known, h.Families)
+	for _, p := range h.Shape {
+		s.families.note(change{entry: entry{Name: p.Name}, New: true}, func(string) bool { return true })
+	}
+	return s
+}
+
+func (s *saves) apart(name string) bool { return s.restless[name] || s.held[name] }
+
+// absorb takes in changes, and reports whether any may belong to a save.
+func (s *saves) absorb(now time.Time, changes []change) (active bool) {
+	s.watchForRestless(now, changes)
+	for _, c := range changes {
+		if !c.Open {
+			delete(s.held, c.Name)
+		}
+		if c.Kind == moved || c.touchOnly() || s.apart(c.Name) {
+			active = active || c.Kind == moved
+			continue
+		}
+		s.families.note(c, func(name string) bool { return s.unsaved[name] != nil })
+		w := s.unsaved[c.Name]
+		if w == nil {
+			w = &write{change: c}
+			s.unsaved[c.Name] = w
+		} else {
+			w.change = c.after(w.change)
+		}
+		switch active = true; {
+		case !c.Open:
+			w.openSince = time.Time{}
+		case w.openSince.IsZero():
+			w.openSince, w.smallest = now, c.Size
+		default:
+			w.smallest = min(w.smallest, c.Size)
+		}
+	}
+	if active && s.first.IsZero() {
+		s.first, s.last = now, now
+	} else if active {
+		s.longestGap, s.last = max(s.longestGap, now.Sub(s.last)), now
+	}
+	return active
+}
+
+// watchForRestless finds a file that is rewritten again and again while nothing
+// else changes. A large one must leave no time to capture it in between.
+func (s *saves) watchForRestless(now time.Time, changes []change) {
+	var only *change
+	for i, c := range changes {
+		switch {
+		case c.touchOnly(), s.apart(c.Name), c.Removed, c.Open && c.New:
+		case only != nil, c.Kind != regular:
+			s.alone = ""
+			return
+		default:
+			only = &changes[i]
+		}
+	}
+	if only == nil || only.Writes == 0 {
+		return
+	}
+	gap := s.interval
+	if only.Size >= largeFile {
+		gap = 3 * pushInterval
+	}
+	if only.Name != s.alone || now.Sub(s.lastAlone) > gap {
+		s.alone, s.aloneTimes = only.Name, 0
+	}
+	if s.aloneTimes, s.lastAlone = s.aloneTimes+1, now; s.aloneTimes >= repeats && !s.isMarker(only.Name) {
+		s.restless[only.Name] = true
+		s.setApart(only.Name)
+	}
+}
+
+func (s *saves) setApart(name string) {
+	delete(s.unsaved, name)
+	s.shape = slices.DeleteFunc(slices.Clone(s.shape), func(p part) bool { return p.Name == name })
+}
+
+// parts lists the changes in the order of their writing.
+func (s *saves) parts() (parts []part) {
+	for _, w := range slices.SortedFunc(maps.Values(s.unsaved), func(a, b *write) int { return a.Version - b.Version }) {
+		p := part{Name: w.Name, Writes: w.Writes, Size: w.Size, gone: w.Removed}
+		if w.Kind == directory {
+			p.Name += "/"
+		}
+		if !w.Removed || w.New {
+			parts = append(parts, p)
+		}
+	}
+	return parts
+}
+
+func (s *saves) isMarker(name string) bool {
+	if len(s.markers) == 0 {
+		return slices.Contains(knownMarkers, path.Base(name))
+	}
+	return slices.ContainsFunc(s.markers, func(glob string) bool {
+		whole, _ := path.Match(glob, name)
+		base, _ := path.Match(glob, path.Base(name))
+		return whole || base
+	})
+}
+
+func (s *saves) hasMarker(parts []part) bool {
+	return slices.ContainsFunc(parts, func(p part) bool { return !p.gone && s.isMarker(p.Name) })
+}
+
+// vouched reports whether markers have changed that cover every change. One in a
+// save's directory covers that directory, and another what changed before it.
+func (s *saves) vouched() bool {
+	dirs, latest := map[string]bool{}, 0
+	for name, w := range s.unsaved {
+		if dir := s.families.stepDir(name); !w.Removed && s.isMarker(name) && dir != "" {
+			dirs[dir] = true
+		} else if !w.Removed && s.isMarker(name) {
+			latest = max(latest, w.Version)
+		}
+	}
+	for name, w := range s.unsaved {
+		dir := s.families.stepDir(name)
+		if w.hasData() && !dirs[dir] && w.Version > latest && (dir != "" || len(dirs) == 0) {
+			return false
+		}
+	}
+	return latest > 0 || len(dirs) > 0
+}
+
+// belongsToASave reports whether a name would mislead a trainer if it came back alone.
+func (s *saves) belongsToASave(name string, shape map[string]tally) bool {
+	slot, step := s.families.slot(name)
+	_, inShape := shape[slot]
+	return inShape || step >= 0 || namedLikeASave(name) || s.isMarker(name)
+}
+
+// judgement is what a member's changes are so far.
+type judgement struct {
+	comparison
+	blocker string    // Why they are unfinished until something else changes, or "".
+	due     time.Time // When they count as finished; or, with a blocker, when to look again.
+	learns  bool      // They are judged by the gaps between saves, which come too often for any quiet.
+}
+
+// judge is for a member that has changes. old gives a name's entry in the newest point.
+func (s *saves) judge(now time.Time, old files) (j judgement) {
+	shape := s.families.tallies(s.shape)
+	for name, w := range s.unsaved {
+		if !w.Open {
+			continue
+		}
+		// A file that was closed once is only held if it grows at its end.
+		was, existed := old[name]
+		switch heldAt := w.openSince.Add(s.interval); {
+		case s.belongsToASave(name, shape) || w.Size > maxHeld || existed && !was.Open && w.smallest <= was.Size:
+		case now.Before(heldAt):
+			j.due = earliest(j.due, heldAt)
+		default:
+			s.held[name] = true
+			s.setApart(name)
+			continue
+		}
+		j.blocker = max(j.blocker, name+" is open for writing")
+	}
+	have := s.families.tallies(s.parts())
+	j.comparison = s.compare(have, shape)
+	if j.blocker != "" {
+		return j
+	}
+	wait := s.interval
+	switch incomplete := j.touches && !j.complete(); {
+	case len(s.markers) > 0 && s.vouched() && !incomplete && (j.touches || len(s.shape) == 0) && !j.shrunk:
+		wait = afterShape
+	case j.touches && s.hasMarker(s.shape) && !s.hasMarker(s.parts()), len(s.markers) > 0 && s.hasMarker(s.parts()) && !s.vouched():
+		j.blocker = "the save's marker has not been written"
+	case incomplete && !j.uneven && !j.extra && j.saves > 1:
+		wait = s.interval // The part has repeated.
+	case incomplete:
+		wait = s.longQuiet()
+	case j.touches && !j.extra && !j.shrunk:
+		wait = afterShape
+	}
+	if most, torn := mostOften(have); most >= repeats && !torn && s.last.Sub(s.first) >= s.interval && s.longestGap*3/5 < wait {
+		wait, j.learns = max(s.longestGap*3/5, afterShape), true
+		j.saves = max(j.saves, most)
+	}
+	if j.blocker == "" {
+		j.due = s.last.Add(wait)
+	}
+	return j
+}
+
+// compare also takes the removal of a part of the last save for the start of the next.
+func (s *saves) compare(have, shape map[string]tally) comparison {
+	c := compare(have, shape)
+	for _, p := range s.shape {
+		if w := s.unsaved[p.Name]; !c.touches && w != nil && w.Removed {
+			c.touches = true
+		}
+	}
+	return c
+}
+
+// mostOften gives the highest count, and whether a slot is just one behind it, as in the midst of a save.
+func mostOften(slots map[string]tally) (most int, torn bool) {
+	for _, t := range slots {
+		most = max(most, t.count)
+	}
+	for _, t := range slots {
+		torn = torn || t.count == most-1
+	}
+	return most, torn
+}
+
+func (s *saves) longQuiet() time.Duration {
+	return max(min(10*s.longestSave, maxLongQuiet), minLongQuiet, 6*s.interval)
+}
+
+// lesson is what a finished save has taught.
+type lesson struct {
+	saved    bool // It was the member's usual save, or has become that.
+	tornLast bool // It was the rest of the save before, whose point is therefore no whole one.
+}
+
+// finish takes the changes for a finished save, and learns from them.
+func (s *saves) finish(j judgement) (l lesson) {
+	save := s.families.oneSave(s.parts(), !j.learns)
+	have := s.families.tallies(save)
+	earlier := func(n int) (p pastSave, slots map[string]tally) {
+		if n <= len(s.past) {
+			p = s.past[len(s.past)-n]
+		}
+		return p, s.families.tallies(p.parts)
+	}
+	previous, before := earlier(1)
+	_, twoBefore := earlier(2)
+	_, threeBefore := earlier(3)
+	gap := s.first.Sub(previous.ended)
+	switch shape := s.families.tallies(s.shape); {
+	case len(have) == 0:
+	case j.complete():
+		// An extra name joins the shape when it comes twice running.
+		s.shape, l.saved = slices.DeleteFunc(slices.Clone(save), func(p part) bool {
+			slot, _ := s.families.slot(p.Name)
+			return shape[slot].count == 0 && before[slot].count == 0
+		}), true
+	case sameSlots(have, twoBefore) && sameSlots(before, threeBefore) && !compare(have, before).touches && gap < previous.gapBefore/2:
+		s.shape, l = slices.Concat(previous.parts, save), lesson{saved: true, tornLast: true}
+	case j.touches || totalSize(have) >= totalSize(shape) || sameSlots(have, before):
+		// What comes before the first part that is named like one, such as a
+		// configuration, may not be written again.
+		start := slices.IndexFunc(save, func(p part) bool { return namedLikeASave(p.Name) })
+		s.shape, l = save[max(start, 0):], lesson{saved: true}
+	}
+	if len(have) > 0 {
+		s.past = append(s.past[max(len(s.past)-repeats+1, 0):], pastSave{save, gap, s.last})
+	}
+	if l.saved && j.saves <= 1 {
+		s.longestSave = max(s.longestSave, s.last.Sub(s.first))
+	}
+	s.unsaved, s.first, s.longestGap = map[string]*write{}, time.Time{}, 0
+	return l
+}
+
+// earliest ignores zero times.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

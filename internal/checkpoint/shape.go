@@ -1,0 +1,122 @@
+package checkpoint
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A part is one name of a save.
+type part struct {
+	Name   string `json:"name"` // A directory's ends with a slash.
+	Writes int    `json:"writes"`
+	Size   int64  `json:"size,omitempty"`
+
+	gone bool // It has been removed again.
+}
+
+// A tally is what some parts come to in one slot.
+type tally struct {
+	count int   // How often it was written; for a family, how many steps there are.
+	step  int   // The highest of those; -1 for a name in no family.
+	names int   // At that step.
+	size  int64 // Of those.
+}
+
+// tallies leaves out temporary names: those whose latest version is gone.
+func (f *families) tallies(parts []part) map[string]tally {
+	type slotStep struct {
+		slot string
+		step int
+	}
+	all, seen := map[string]tally{}, map[slotStep]bool{}
+	for _, p := range parts {
+		slot, step := f.slot(p.Name)
+		t, known := all[slot]
+		if step < 0 {
+			t.count = max(p.Writes, 1)
+		} else if !seen[slotStep{slot, step}] {
+			seen[slotStep{slot, step}], t.count = true, t.count+1
+		}
+		if !known || step > t.step {
+			t.step, t.names, t.size = step, 0, 0
+		}
+		if step == t.step && !p.gone {
+			t.names, t.size = t.names+1, t.size+p.Size
+		}
+		all[slot] = t
+	}
+	maps.DeleteFunc(all, func(slot string, t tally) bool { return t.names == 0 || t.step < 0 && strings.HasSuffix(slot, "/") })
+	return all
+}
+
+// A comparison is how some changes stand to the shape of the last save.
+type comparison struct {
+	touches bool   // They include a slot of the shape.
+	missing string // A slot of the shape that they lack, if any.
+	extra   bool   // They include other slots.
+	uneven  bool   // Some slots have been written more often than others, or only in part.
+	shrunk  bool   // A large file is smaller than it was, as one that a death cut short would be.
+	saves   int    // How many saves they would be.
+}
+
+const largeFile = 64 << 10
+
+func compare(have, shape map[string]tally) (c comparison) {
+	for slot, was := range shape {
+		now, ok := have[slot]
+		if !ok {
+			c.missing = max(c.missing, slot)
+			continue
+		}
+		saves := now.count / was.count
+		c.uneven = c.uneven || now.count%was.count != 0 || c.touches && saves != c.saves || now.names < was.names
+		c.shrunk = c.shrunk || was.size >= largeFile && now.size < was.size-was.size/100
+		c.touches, c.saves = true, max(c.saves, saves)
+	}
+	for slot := range have {
+		_, ok := shape[slot]
+		c.extra = c.extra || !ok
+	}
+	return c
+}
+
+func (c comparison) complete() bool { return c.touches && c.missing == "" && !c.uneven }
+
+func totalSize(slots map[string]tally) (size int64) {
+	for _, t := range slots {
+		size += t.size
+	}
+	return size
+}
+
+func sameSlots(a, b map[string]tally) bool {
+	return maps.EqualFunc(a, b, func(tally, tally) bool { return true })
+}
+
+// oneSave reduces parts, which may span several saves, to those of the last one.
+// Unless exact, it leaves out the slots that were not written in each.
+func (f *families) oneSave(parts []part, exact bool) (save []part) {
+	slots, saves := f.tallies(parts), 0
+	var largest tally
+	for _, slot := range slices.Sorted(maps.Keys(slots)) {
+		t := slots[slot]
+		for other := t.count; other > 0; { // Their greatest common divisor.
+			saves, other = other, saves%other
+		}
+		if t.size > largest.size || t.size == largest.size && t.count > largest.count {
+			largest = t
+		}
+	}
+	if !exact {
+		saves = largest.count
+	}
+	for _, p := range parts {
+		slot, step := f.slot(p.Name)
+		if t, ok := slots[slot]; ok && step == t.step && !p.gone && t.count%saves == 0 {
+			p.Writes = t.count / saves
+			save = append(save, p)
+		}
+	}
+	return save
+}

@@ -1,0 +1,5 @@
+package checkpoint
+
+import "time"
+
+const pushInterval = 100 * time.Millisecond
