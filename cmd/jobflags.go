@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/url"
 	"os"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"muster/driver"
+	"muster/internal/checkpoint"
 	"muster/internal/console"
 	"muster/internal/search"
 	"muster/reservation"
@@ -27,6 +29,7 @@ const (
 	runGroup    group = "Run:"
 	tasksGroup  group = "Tasks:"
 	faultsGroup group = "Failures:"
+	pointsGroup group = "Restore points:"
 	searchGroup group = "Search:"
 
 	maxTasks = 100_000
@@ -53,7 +56,7 @@ func runFlags(o *options) []cli.Flag {
 
 // jobFlags go to whatever hosts the server.
 func jobFlags(o *options) []cli.Flag {
-	t, f, s := tasksGroup, faultsGroup, searchGroup
+	t, f, p, s := tasksGroup, faultsGroup, pointsGroup, searchGroup
 	return append(runFlags(o),
 		t.count(&o.job.Config.Shape.Workers, "workers", "1", 0, maxTasks, "`N` workers, or executors of a search"),
 		t.count(&o.job.Config.Shape.PS, "ps", "0", 0, maxTasks, "`N` parameter servers; adds a chief"),
@@ -69,6 +72,11 @@ func jobFlags(o *options) []cli.Flag {
 		f.duration(&o.stallTimeout, "stall-timeout", "off", 0, "stop an attempt with no output and no file changed for this `TIME`"),
 		f.duration(&o.stallWarning, "stall-warning", "30m", 0, "without --stall-timeout, warn once after this `TIME`"),
 		f.duration(&o.job.Config.Grace, "grace", "25s", 0, "`TIME` from SIGTERM to SIGKILL; 7s as PID 1 outside Kubernetes"),
+
+		p.count(&o.keepPoints, "keep-points", strconv.Itoa(checkpoint.DefaultKeep), 0, 1000, "keep the newest `N`; on a shared directory 0 copies nothing and rolls nothing back"),
+		p.list(&o.job.SaveMarkers, "save-marker", "a `GLOB` for the file that the trainer writes last in each save"),
+		p.choice(&o.restore, "restore", "all", "which files a member gets back: everyone's, or its own and the lead's", "all", "own"),
+		p.count(&o.job.FromPoint, "from-point", "", 1, math.MaxInt32, "with --run-id, continue from point `N` rather than the newest"),
 
 		s.choice(&o.search.Method, "search", "", "run a search", "list", "grid", "random", "evolution"),
 		s.list(&o.search.Params, "param", "a parameter, as `NAME=a,b,c` or NAME=lo..hi or NAME=lo..hi:log"),
@@ -101,7 +109,27 @@ func (in *invocation) jobOptions(mode reservation.Mode) (o driver.Options, err e
 	if o.Search != nil {
 		c.Mode, o.KeepSeed = reservation.Search, !given(in, &flags.seed)
 	}
-	return o, cmp.Or(checkPlaces(o), checkShape(o.Config, flags.mirrored))
+	if o.RestoreOwn = flags.restore == "own"; mode != reservation.Open {
+		o.KeepPoints = &flags.keepPoints
+	}
+	return o, cmp.Or(checkPlaces(o), checkShape(o.Config, flags.mirrored), checkPoints(o))
+}
+
+func checkPoints(o driver.Options) error {
+	for _, glob := range o.SaveMarkers {
+		if _, err := path.Match(glob, ""); err != nil || glob == "" || path.IsAbs(glob) {
+			return fmt.Errorf("--save-marker %q is no pattern for a name in the output directory.\nWrite it as in: --save-marker 'step-*/DONE'", glob)
+		}
+	}
+	switch {
+	case o.FromPoint > 0 && o.RunID == 0:
+		return errors.New("--from-point needs a run to continue.\nAdd --run-id")
+	case o.FromPoint > 0 && o.Search != nil:
+		return errors.New("each trial of a search has its own restore points.\nLeave out --from-point")
+	case o.FromPoint > 0 && *o.KeepPoints == 0:
+		return errors.New("--keep-points 0 drops the point that --from-point names.\nLeave out one of them")
+	}
+	return nil
 }
 
 func oneIf(yes bool) int {
@@ -192,6 +220,10 @@ func (in *invocation) resumeCommand(appID string, runID int) string {
 		if !slices.Contains(flags, pair[0]) {
 			flags = append(flags, pair...)
 		}
+	}
+	// A later resume must not go back again.
+	if i := slices.IndexFunc(flags, func(f string) bool { return strings.HasPrefix(f, "--from-point") }); i >= 0 {
+		flags = slices.Delete(flags, i, i+1+oneIf(flags[i] == "--from-point"))
 	}
 	if len(in.operands) > 0 {
 		flags = append(append(flags, "--"), in.operands...)

@@ -18,7 +18,8 @@ type options struct {
 	// What the job's options are worked out from.
 	chief, evaluator, mirrored bool
 	stallTimeout, stallWarning time.Duration
-	seed                       int
+	seed, keepPoints           int
+	restore                    string
 
 	// What the executor's are.
 	spoolDir, logFormat, gpus string

@@ -71,7 +71,7 @@ func show(in *invocation) (int, error) {
 	} else if len(run.Tasks) > 0 {
 		text += "\n" + history.TaskTable(run.Tasks) + gpuTable(run.Tasks)
 	}
-	_, err = fmt.Print(text)
+	_, err = fmt.Print(text + pointTable(run.Run))
 	return 0, err
 }
 
@@ -91,6 +91,25 @@ func overview(run listedRun) string {
 		rows = append(rows, []string{"evaluation", history.Seconds(run.EvaluationSeconds)})
 	}
 	return history.Table(rows)
+}
+
+// pointTable lists the kept restore points, and which one each attempt began from.
+func pointTable(run *record.Run) (text string) {
+	rows := [][]string{{"POINT", "ATTEMPT", "TIME", "FILES", "BYTES"}}
+	for _, p := range run.Points {
+		attempt := strconv.Itoa(p.Attempt)
+		if p.Attempt == 0 {
+			attempt = "found"
+		}
+		rows = append(rows, []string{strconv.Itoa(p.Number), attempt, p.Time.Local().Format(time.DateTime), strconv.Itoa(p.Files), strconv.FormatInt(p.Bytes, 10)})
+	}
+	if len(rows) > 1 {
+		text = "\n" + history.Table(rows)
+	}
+	for _, r := range run.Restores {
+		text += fmt.Sprintf("attempt %d began from point %d\n", r.Attempt, r.Point)
+	}
+	return text
 }
 
 // gpuUse gives a row for each GPU of a task: index, name, mean utilization, peak memory.

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"muster/driver"
+	"muster/internal/checkpoint"
 	"muster/internal/console"
 	"muster/internal/proctree"
-	"muster/internal/spool"
 	"muster/store"
 )
 
@@ -44,7 +44,7 @@ func (in *invocation) salvage(crash *proctree.Crash) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), salvageTime)
 	defer cancel()
 	if dir := crash.Notes[spoolNote]; dir != "" {
-		if _, gone := os.Stat(dir); gone == nil && spool.Sync(ctx, dir, store.Open, in.log) != nil {
+		if _, gone := os.Stat(dir); gone == nil && checkpoint.Sync(ctx, dir, store.Open, in.log) != nil {
 			err = fmt.Errorf("to store the rest of its logs, run: muster sync %s", console.Quote(dir))
 		}
 	}

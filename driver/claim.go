@@ -15,8 +15,10 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"muster/internal/blob"
+	"muster/internal/checkpoint"
 	"muster/internal/console"
 	"muster/internal/history"
+	"muster/internal/ledger"
 	"muster/internal/proctree"
 	"muster/internal/record"
 )
@@ -46,20 +48,28 @@ func self() record.Owner {
 
 // claimer finds a job its run directory.
 type claimer struct {
-	logdir   blob.Store
-	runID    int    // The run to continue; 0 for a new one.
-	lead     string // The lead's task.
-	keepSeed bool   // A continued search takes its seed from the record.
-	log      logrus.FieldLogger
+	logdir    blob.Store
+	runID     int // The run to continue; 0 for a new one.
+	fromPoint int
+	lead      string // The lead's task.
+	keepSeed  bool   // A continued search takes its seed from the record.
+	log       logrus.FieldLogger
+
+	ledger *ledger.Ledger // Set by claim.
 }
 
 // claim gives run its number by creating its record, or takes up the run that
 // was asked for. It returns the run's directory and a search's earlier trials.
-func (c claimer) claim(ctx context.Context, run *record.Run) (dir string, earlier []history.Entry, err error) {
+func (c *claimer) claim(ctx context.Context, run *record.Run) (dir string, earlier []history.Entry, err error) {
 	parent := path.Join(run.AppID, run.Kind)
 	if run.ID = c.runID; run.ID == 0 {
 		run.ID, err = history.Highest(ctx, c.logdir, parent, record.RunPrefix)
 		run.ID++
+	}
+	if c.fromPoint > 0 {
+		if _, err := c.logdir.Stat(ctx, path.Join(parent, record.RunPrefix+strconv.Itoa(c.runID))); err != nil {
+			return "", nil, fmt.Errorf("--from-point needs a run to continue: %w.\nCheck --run-id, --app-id and --logdir", err)
+		}
 	}
 	writing, cancel := outlasting(ctx)
 	defer cancel()
@@ -67,6 +77,10 @@ func (c claimer) claim(ctx context.Context, run *record.Run) (dir string, earlie
 		dir = path.Join(parent, record.RunPrefix+strconv.Itoa(run.ID))
 		switch err = c.logdir.Create(writing, path.Join(dir, record.RunFile), record.Encode(run)); {
 		case err == nil:
+			if err = c.take(writing, blob.Sub(c.logdir, dir), run); err != nil {
+				_ = c.logdir.Remove(writing, path.Join(dir, record.RunFile)) // Or it would pass for a live run.
+				continue
+			}
 			if c.runID != 0 {
 				c.log.Infof("there is no run %d in %s to continue, so it starts anew", run.ID, c.logdir.URI(parent))
 			}
@@ -81,19 +95,53 @@ func (c claimer) claim(ctx context.Context, run *record.Run) (dir string, earlie
 	return "", earlier, fmt.Errorf("cannot create a run in %s: %w.\nChoose a --logdir that you may write to; `muster doctor` tests one", c.logdir.URI(""), err)
 }
 
+// take claims a run whose record this process has just created.
+func (c *claimer) take(ctx context.Context, s blob.Store, run *record.Run) (err error) {
+	var newest ledger.Claim
+	if c.runID != 0 { // Only its record may have been removed.
+		newest, err = ledger.Newest(ctx, s)
+	}
+	if err == nil {
+		c.ledger, err = ledger.Take(ctx, s, ledger.Claim{Number: newest.Number + 1, Instance: run.Instance, Owner: run.Owner})
+	}
+	return err
+}
+
+// takeOver claims the run after the server that it has judged dead, and judges again if another was quicker.
+func (c *claimer) takeOver(ctx context.Context, s blob.Store, run *record.Run) (old *record.Run, err error) {
+	for err = fs.ErrExist; errors.Is(err, fs.ErrExist); {
+		var dead ledger.Claim
+		if dead, old, err = c.awaitOwner(ctx, s, run); err != nil {
+			return nil, err
+		}
+		if (run.Search == nil) != (old.Search == nil) {
+			return nil, fmt.Errorf("only one of run %d and this job is a search.\nGive the flags that the run had, or leave out --run-id", run.ID)
+		}
+		if run.Search != nil {
+			if err := c.reconcile(run.Search, old.Search); err != nil {
+				return nil, err
+			}
+		}
+		if c.fromPoint > 0 {
+			if err := checkpoint.CheckPoint(ctx, s, dead.Number, c.fromPoint); err != nil {
+				return nil, err
+			}
+		}
+		c.ledger, err = ledger.Take(ctx, s, ledger.Claim{Number: dead.Number + 1, Instance: run.Instance, Owner: run.Owner, Replaces: old.Instance})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot continue run %d: %w", run.ID, err)
+	}
+	return old, nil
+}
+
 // takeUp continues an earlier run: run inherits its history and replaces its record.
-func (c claimer) takeUp(ctx context.Context, s blob.Store, run *record.Run) (earlier []history.Entry, err error) {
-	old, err := c.awaitOwner(ctx, s)
+func (c *claimer) takeUp(ctx context.Context, s blob.Store, run *record.Run) (earlier []history.Entry, err error) {
+	old, err := c.takeOver(ctx, s, run)
 	if err != nil {
 		return earlier, err
 	}
-	if (run.Search == nil) != (old.Search == nil) {
-		return earlier, fmt.Errorf("only one of run %d and this job is a search.\nGive the flags that the run had, or leave out --run-id", run.ID)
-	}
 	if run.Search != nil {
-		if err := c.reconcile(run.Search, old.Search); err != nil {
-			return earlier, err
-		}
 		if earlier, err = history.Trials(ctx, s, run.Search.Direction); err != nil {
 			return earlier, fmt.Errorf("cannot read the trials of run %d: %w", run.ID, err)
 		}
@@ -124,7 +172,7 @@ func (c claimer) takeUp(ctx context.Context, s blob.Store, run *record.Run) (ear
 }
 
 // reconcile checks a search against the one that it continues.
-func (c claimer) reconcile(now, then *record.Search) error {
+func (c *claimer) reconcile(now, then *record.Search) error {
 	if c.keepSeed {
 		now.Seed = then.Seed
 	}
@@ -140,20 +188,41 @@ func (c claimer) reconcile(now, then *record.Search) error {
 	return nil
 }
 
-// awaitOwner returns a run's record once nobody is writing to it.
-func (c claimer) awaitOwner(ctx context.Context, s blob.Store) (*record.Run, error) {
+// current reads a run's newest claim, and then its record. If that claim's server
+// has yet to write its own, the record is made to stand for it.
+func current(ctx context.Context, s blob.Store, run *record.Run) (ledger.Claim, *record.Run, error) {
+	claim, err := ledger.Newest(ctx, s)
+	if err != nil {
+		return claim, nil, err
+	}
+	old, err := history.Load(ctx, s, ".")
+	if err != nil {
+		if info, statErr := s.Stat(ctx, record.RunFile); statErr != nil || info.Size() > 0 {
+			return claim, nil, err
+		}
+		// A release before the ledger left this when the disk was full.
+		old = &record.Run{ID: run.ID, Search: run.Search, Span: record.Span{Started: run.Started, Finished: run.Started}}
+	}
+	if gone, _ := history.OwnerGone(claim.Owner); claim.Instance != "" && claim.Instance != old.Instance && claim.Replaces == old.Instance && !gone {
+		old.Owner, old.Status, old.Finished, old.Updated = claim.Owner, record.Running, time.Time{}, run.Started
+	}
+	return claim, old, nil
+}
+
+// awaitOwner returns a run's newest claim and its record once nobody is writing to it.
+func (c *claimer) awaitOwner(ctx context.Context, s blob.Store, run *record.Run) (ledger.Claim, *record.Run, error) {
 	var first *record.Run
 	for since := time.Now(); ; {
-		old, err := history.Load(ctx, s, ".")
+		claim, old, err := current(ctx, s, run)
 		if err != nil {
-			return nil, fmt.Errorf("%w.\nLeave out --run-id to start a new run", err)
+			return claim, nil, fmt.Errorf("%w.\nLeave out --run-id to start a new run", err)
 		}
 		gone, known := history.OwnerGone(old.Owner)
 		if gone || !old.Finished.IsZero() || max(time.Since(old.Updated), time.Since(since)) > ownerSilence {
-			return old, nil
+			return claim, old, nil
 		}
 		if old.Status == record.Running && (known || first != nil && old.Updated.After(first.Updated)) {
-			return nil, fmt.Errorf("run %d is still running on %s.\nEnd it first with: muster stop %s", old.ID, old.Owner.Host, console.Quote(s.URI("")))
+			return claim, nil, fmt.Errorf("run %d is still running on %s.\nEnd it first with: muster stop %s", old.ID, old.Owner.Host, console.Quote(s.URI("")))
 		}
 		if first == nil {
 			first = old
@@ -161,7 +230,7 @@ func (c claimer) awaitOwner(ctx context.Context, s blob.Store) (*record.Run, err
 		}
 		select {
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return claim, nil, ctx.Err()
 		case <-time.After(time.Second):
 		}
 	}

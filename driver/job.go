@@ -11,13 +11,16 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"muster/hdfsutil"
 	"muster/internal/blob"
+	"muster/internal/checkpoint"
 	"muster/internal/event"
+	"muster/internal/ledger"
 	"muster/internal/proctree"
 	"muster/internal/record"
 	"muster/internal/search"
@@ -36,6 +39,11 @@ type Options struct {
 	Search     *search.Config // nil unless it is one.
 	KeepSeed   bool           // A continued search takes its seed from the record.
 	DropBeaten bool
+
+	KeepPoints  *int     // How many restore points are kept; nil for the usual number.
+	SaveMarkers []string // Globs for the file that the trainer writes last.
+	RestoreOwn  bool     // A member is given only its own files and the lead's.
+	FromPoint   int      // 0 for the newest.
 
 	// Listener is where executors join. With none, the only one is in this process.
 	Listener net.Listener
@@ -56,6 +64,8 @@ type Job struct {
 	recorder    *recorder
 	printer     *eventPrinter
 	server      *reservation.Server
+	ledger      *ledger.Ledger
+	keeper      *checkpoint.Keeper
 	local       *localTasks // nil unless Launch was called.
 
 	config   reservation.Config
@@ -64,6 +74,9 @@ type Job struct {
 	resume   func(appID string, runID int) string
 	log      *logrus.Logger
 
+	superseded atomic.Bool
+	serving    chan struct{} // Closed once there is a server.
+	unstored   error         // The first restore point that did not reach the store.
 	background sync.WaitGroup
 	over       context.Context
 	finish     context.CancelFunc
@@ -75,7 +88,7 @@ type Job struct {
 
 // Start claims a run and starts its server. Wait must follow, unless it fails.
 func Start(ctx context.Context, o Options) (_ *Job, err error) {
-	j := &Job{config: o.Config, listener: o.Listener, secret: o.Secret, resume: o.Resume, log: o.Log}
+	j := &Job{config: o.Config, listener: o.Listener, secret: o.Secret, resume: o.Resume, log: o.Log, serving: make(chan struct{})}
 	if j.logdir, err = store.Open(ctx, o.Logdir); err != nil {
 		return nil, fmt.Errorf("cannot use --logdir: %w", err)
 	}
@@ -88,13 +101,14 @@ func Start(ctx context.Context, o Options) (_ *Job, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c := claimer{logdir: j.logdir, runID: o.RunID, lead: o.Config.Shape.Task(0).String(), keepSeed: o.KeepSeed, log: o.Log}
+	c := claimer{logdir: j.logdir, runID: o.RunID, fromPoint: o.FromPoint, lead: o.Config.Shape.Task(0).String(), keepSeed: o.KeepSeed, log: o.Log}
 	dir, earlier, err := c.claim(ctx, run)
 	if err != nil {
 		return nil, err
 	}
 	j.run = blob.Sub(j.logdir, dir)
 	j.config.RunDir, j.config.Instance, j.config.Attempts = j.Dir(), run.Instance, run.Attempts
+	j.ledger, j.config.Claim = c.ledger, c.ledger.Claim()
 	j.over, j.finish = context.WithCancel(context.Background())
 	j.hurried, j.hurry = context.WithCancel(context.Background())
 	j.stopping, j.markStop = context.WithCancel(context.Background())
@@ -107,11 +121,15 @@ func Start(ctx context.Context, o Options) (_ *Job, err error) {
 	if o.Search != nil {
 		config := *o.Search
 		config.Seed = run.Search.Seed
-		j.config.Trials = newTrials(config, o.DropBeaten, earlier, j.recorder, o.Log)
+		j.config.Trials = settledTrials{newTrials(config, o.DropBeaten, earlier, j.recorder, o.Log), j}
 	}
+	j.background.Go(func() { j.recorder.refresh(j.over) })
+	loadErr := j.startKeeper(ctx, o)
 
 	j.server = reservation.Start(j.config, j.observe)
-	j.background.Go(func() { j.recorder.refresh(j.over) })
+	if close(j.serving); loadErr != nil && ctx.Err() == nil {
+		j.halt(record.ReasonStore, fmt.Errorf("cannot take over the run's restore points: %w", loadErr))
+	}
 	j.background.Go(j.watchRequests)
 	if o.Listener != nil {
 		if err := j.server.Serve(o.Listener, o.Secret); err != nil {
@@ -160,6 +178,7 @@ func newRecord(appID, name string, job reservation.Config, c *search.Config) (*r
 }
 
 func (j *Job) observe(e event.Event) {
+	e = j.keepPoints(e)
 	j.printer.observe(e)
 	j.recorder.observe(e)
 	if _, lost := e.Detail.(event.Lost); lost && j.config.OneHost {
@@ -217,9 +236,14 @@ func (j *Job) Abandon(code int, err error) {
 	j.server.Halt(reservation.StoppedBy("its executor was told to go", cmp.Or(code, record.OwnError)), j.config.Grace)
 }
 
-func (j *Job) fail(err error) {
-	cause := &record.Cause{Host: self().Host, Reason: record.ReasonExit, Message: err.Error()}
-	j.server.Halt(reservation.Verdict{Code: record.OwnError, Cause: cause}, j.config.Grace)
+func (j *Job) fail(err error) { j.halt(record.ReasonExit, err) }
+
+func (j *Job) halt(reason record.Reason, err error) {
+	j.server.Halt(ownFailure(reason, err), j.config.Grace)
+}
+
+func ownFailure(reason record.Reason, err error) reservation.Verdict {
+	return reservation.Verdict{Code: record.OwnError, Cause: &record.Cause{Host: self().Host, Reason: reason, Message: err.Error()}}
 }
 
 // Wait sees the job to its end and returns its exit code. An error, which says
@@ -230,11 +254,16 @@ func (j *Job) Wait() (int, error) {
 	j.local.wait(j.stopping)
 	j.server.Close(j.hurried)
 	j.finish()
+	j.keeper.Close()
 	j.background.Wait()
 
 	j.printer.close()
 	run := j.recorder.close(j.hurried)
+	orphans := j.spool.Siblings(run.Instance)
 	err := j.spool.Close(context.Background())
+	if err == nil {
+		checkpoint.ShipOrphans(orphans, store.Open, j.log)
+	}
 	if verdict := verdictText(run, j.listener == nil, j.resume); run.Cause != nil {
 		j.log.Error(verdict)
 	} else {

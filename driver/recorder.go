@@ -55,7 +55,7 @@ func newRecorder(state *event.RunState, files fileQueue, events io.Writer, p *pu
 
 func (r *recorder) observe(e event.Event) {
 	switch e.Detail.(type) {
-	case event.Output, event.Waiting:
+	case event.Output, event.Waiting, event.Files:
 		return
 	}
 	if entry := e.Entry(); !entry.Unlisted {

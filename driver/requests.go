@@ -30,6 +30,10 @@ func (j *Job) watchRequests() {
 			return
 		case <-ticker.C:
 		}
+		_, _ = j.ownsRun(j.over) // If the store is down, the spool says so.
+		if j.superseded.Load() {
+			return
+		}
 		var request record.Request
 		data, err := blob.ReadFile(j.over, j.run, record.RequestFile, 4096)
 		if err != nil || json.Unmarshal(data, &request) != nil {

@@ -138,7 +138,9 @@ func (t *trials) apply(update search.Update) {
 	}
 	for _, key := range update.Beaten {
 		if dir, ok := t.dirs[key]; ok {
-			t.files.Delete(path.Join(dir, record.FilesDir))
+			for _, name := range []string{record.FilesDir, record.DataDir, record.UnfinishedDir} {
+				t.files.Delete(path.Join(dir, name))
+			}
 			delete(t.dirs, key)
 		}
 	}

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"fmt"
+	"strings"
 
 	"muster/internal/console"
 	"muster/internal/history"
@@ -35,7 +36,23 @@ func verdictText(run *record.Run, lone bool, resume func(appID string, runID int
 	if run.Status == record.Preempted && resume != nil {
 		text += "To resume: " + resume(run.AppID, run.ID)
 	}
+	if point := pointBefore(run); point > 0 && resume != nil {
+		text += fmt.Sprintf("Two attempts have failed from restore point %d. To continue from the one before: %s",
+			run.Points[len(run.Points)-1].Number, strings.Replace(resume(run.AppID, run.ID), " --run-id", fmt.Sprintf(" --from-point %d --run-id", point), 1))
+	}
 	return text
+}
+
+// pointBefore gives the point to go back to if the newest seems to be what makes the run fail, or 0.
+func pointBefore(run *record.Run) int {
+	points, restores := len(run.Points), len(run.Restores)
+	if run.Status != record.Failed || points < 2 || restores < 2 {
+		return 0
+	}
+	if newest := run.Points[points-1].Number; run.Restores[restores-1].Point != newest || run.Restores[restores-2].Point != newest {
+		return 0
+	}
+	return run.Points[points-2].Number
 }
 
 // taskTable shows a large job's first tasks, and the one that is to blame.

@@ -54,7 +54,7 @@ func startMirror(t *testing.T, s *Spool, o MirrorOptions) *Mirror {
 }
 
 // checkpoint saves as TensorFlow does: the data, the index, and then the pruning.
-func checkpoint(t *testing.T, m *Mirror, step int) {
+func saveCheckpoint(t *testing.T, m *Mirror, step int) {
 	write(t, m.Dir(), fmt.Sprintf("ckpt-%d/data", step), noise(20_000))
 	time.Sleep(time.Millisecond)
 	write(t, m.Dir(), "checkpoint", fmt.Sprintf("ckpt-%d/data", step))

@@ -166,7 +166,7 @@ func TestMirrorOnHDFS(t *testing.T) {
 			write(t, lead.Dir(), name, content)
 			write(t, other.Dir(), name, "clash")
 		}
-		checkpoint(t, lead, 1)
+		saveCheckpoint(t, lead, 1)
 		write(t, other.Dir(), "ckpt-1/rank1", noise(2<<20))
 		must(t, lead.Push(t.Context()))
 		must(t, other.Close(t.Context()))
@@ -175,7 +175,7 @@ func TestMirrorOnHDFS(t *testing.T) {
 		resumed, want := startMirror(t, s, MirrorOptions{Lead: true}), tree(t, lead.Dir())
 		want["ckpt-1/rank1"] = noise(2 << 20)
 		wantTree(t, resumed.Dir(), want)
-		checkpoint(t, resumed, 2)
+		saveCheckpoint(t, resumed, 2)
 		tooLong := strings.Repeat(":", 100)
 		write(t, resumed.Dir(), tooLong, "x")
 		write(t, resumed.Dir(), "zz", "goes all the same")

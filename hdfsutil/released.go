@@ -7,6 +7,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"muster/internal/blob"
+	"muster/internal/checkpoint"
 	"muster/internal/spool"
 )
 
@@ -32,7 +33,7 @@ func NewSpool(run Store, o SpoolOptions) *Spool { return (*Spool)(spool.New(run,
 
 // Sync finishes the upload of a spool that was kept, and then removes it.
 func Sync(ctx context.Context, dir string, log logrus.FieldLogger) error {
-	return spool.Sync(ctx, dir, func(ctx context.Context, location string) (blob.Store, error) { return Open(ctx, location) }, log)
+	return checkpoint.Sync(ctx, dir, func(ctx context.Context, location string) (blob.Store, error) { return Open(ctx, location) }, log)
 }
 
 // SpoolOptions configures NewSpool.

@@ -53,6 +53,7 @@ const (
 type Settings struct {
 	Instance    string // As in run.json: it tells the run from another at the same path.
 	RunDir      string
+	Claim       int // The server's in the run's ledger; 0 if it keeps no restore points.
 	Mode        Mode
 	Horovod     bool
 	TensorBoard string // auto, lead, task or off.
@@ -117,6 +118,7 @@ type Order struct {
 	Notice *Notice     `json:",omitempty"`
 	Stop   *Stop       `json:",omitempty"`
 	End    *End        `json:",omitempty"`
+	Files  *[]byte     `json:",omitempty"` // About its output directory.
 
 	cluster *Cluster
 }
@@ -146,4 +148,5 @@ type Report struct {
 	Active bool          `json:",omitempty"`
 	Board  *string       `json:",omitempty"` // TensorBoard's URL; "" once it is gone.
 	Output []byte        `json:",omitempty"`
+	Files  []byte        `json:",omitempty"` // About its output directory.
 }

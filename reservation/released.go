@@ -69,6 +69,9 @@ func (o *Outcome) Code() int {
 func NewServer(c Config, observe func(Event)) *Server {
 	return Start(c, func(e event.Event) {
 		entry, m := e.Entry(), e.Member
+		if entry.Kind == "" {
+			return // It has no released form.
+		}
 		flat := Event{
 			Kind: EventKind(entry.Kind), Time: e.Time, Attempt: e.Attempt, Trial: e.Trial,
 			Index: m.Place, Task: m.Task, Host: m.Host, Pid: m.Pid,

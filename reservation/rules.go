@@ -179,6 +179,8 @@ func (r *rules) report(id string, report Report) {
 		r.progress(m, report.Quiet)
 	case len(report.Output) > 0:
 		r.emit(m, event.Output{Data: report.Output})
+	case len(report.Files) > 0:
+		r.emit(m, event.Files{Data: report.Files})
 	}
 }
 

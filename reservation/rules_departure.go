@@ -2,6 +2,7 @@ package reservation
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"muster/internal/event"
@@ -50,6 +51,9 @@ func (r *rules) releaseIfGoing(m *member, preempted bool) {
 // takesServer reports whether m's machine is going, with the server on it.
 func (r *rules) takesServer(m *member) bool { return m.notice != nil && (m.Hosts || r.config.OneHost) }
 
+// silence begins the reason for a loss that closed no connection.
+const silence = "no heartbeat for "
+
 // lose takes a lost member out of the job.
 func (r *rules) lose(id string, since time.Time, why string) {
 	m := r.roster.members[id]
@@ -57,7 +61,7 @@ func (r *rules) lose(id string, since time.Time, why string) {
 		return
 	}
 	if m.admitted {
-		r.emit(m, event.Lost{Why: why})
+		r.emit(m, event.Lost{Why: why, Silent: strings.HasPrefix(why, silence)})
 	}
 	if m.attempt != nil {
 		r.handleLoss(m, since, why)

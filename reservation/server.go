@@ -117,6 +117,16 @@ func (s *Server) Halt(v Verdict, grace time.Duration) {
 	s.step(halt{v, grace})
 }
 
+// Tell passes a piece of a message about its output directory to the member in a place.
+func (s *Server) Tell(place int, piece []byte) {
+	order := encode(&Order{Files: &piece})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if places := s.rules.roster.places; place < len(places) && places[place] != nil && s.sessions[places[place].ID] != nil {
+		s.sessions[places[place].ID].send(order)
+	}
+}
+
 // DropMembers gives up on every member in another process.
 func (s *Server) DropMembers() {
 	s.mu.Lock()
@@ -194,7 +204,7 @@ func (s *Server) sweep() {
 		s.mu.Lock()
 		for _, ss := range s.sessions {
 			if !ss.inProcess && ss.silence.Add(1) > sweeps {
-				s.drop(ss, "no heartbeat for "+console.Duration(s.timeout))
+				s.drop(ss, silence+console.Duration(s.timeout))
 			}
 		}
 		s.mu.Unlock()

@@ -154,7 +154,7 @@ func (s *Server) listen(ss *session, conn net.Conn) error {
 			s.stepLocked(message{ss.id, report})
 		}
 		s.mu.Unlock()
-		if report.Output != nil {
+		if report.Output != nil || report.Files != nil {
 			ss.heartbeat() // The receipt makes room for more.
 		}
 	}

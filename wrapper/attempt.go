@@ -8,6 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"muster/devices"
+	"muster/internal/checkpoint"
 	"muster/internal/console"
 	"muster/internal/proctree"
 	"muster/internal/record"
@@ -77,7 +78,7 @@ func (a *attempt) perform() (err error) {
 	if unreachable != nil {
 		return setupError{record.ReasonUnreachable, unreachable}
 	}
-	if err := a.files.mirror.Pull(stopping); err != nil {
+	if a.files.outputDir, err = a.workspace.openOutput(stopping, a.assignment, a.server); err != nil {
 		return setupError{record.ReasonStore, err}
 	}
 
@@ -99,14 +100,14 @@ func (a *attempt) perform() (err error) {
 	if err := stopping.Err(); err != nil {
 		return err
 	}
-	defer stopAfterTraining(a.assignment, a.files.mirror, a.workspace.board, a.log)()
+	defer stopAfterTraining(a.assignment, a.files.outputDir, a.workspace.board, a.log)()
 
 	if task.Mode == reservation.Open || task.Task.Role == reservation.TensorBoard {
 		a.result.outcome.Started = time.Now()
 		<-stopping.Done()
 		return stopping.Err()
 	}
-	return a.train(expandArguments(a.program.argv, a.files.mirror.Dir(), task.Trial), env)
+	return a.train(expandArguments(a.program.argv, a.files.outputDir.Dir(), task.Trial), env)
 }
 
 // train runs the command, and leaves none of its processes behind.
@@ -151,6 +152,7 @@ func (a *attempt) train(argv, env []string) error {
 		return err
 	}
 	outcome.Started = time.Now()
+	a.files.outputDir.Started(cmd.tree.Pids, cmd.process.Done())
 	defer stopSignals()
 	defer watchProgress(task, out, a.files, a.server)()
 
@@ -158,7 +160,9 @@ func (a *attempt) train(argv, env []string) error {
 	if byItself, outcome.Lag = cmd.wait(); byItself {
 		outcome.Tail = out.tail()
 		a.settle(exitedByItself(cmd.process.Wait(), oom.explain(usage.Memory())))
+		a.files.outputDir.Seal()
 		cmd.stopLeftovers()
+		a.files.exit = worth(cmd.process.Wait(), false)
 		return nil
 	}
 	stopNotices() // A SIGTERM handler may look for the notice that caused the stop.
@@ -167,7 +171,13 @@ func (a *attempt) train(argv, env []string) error {
 		a.log.Infof("stopping: %s", s.Why)
 	}
 	a.workspace.spool.Kick() // Whoever is stopping us may kill the whole container next.
+	a.files.outputDir.Seal()
 	exit := cmd.stop(s.Reason == record.ReasonStalled)
+	if a.files.exit = worth(exit, true); s.Reason == "" {
+		a.files.exit = checkpoint.Orderly // It was no longer needed.
+	} else if cmd.killed {
+		a.files.exit = checkpoint.Killed
+	}
 	a.settleStopped(s, exit.Code, "was stopped, and "+exit.String())
 	return nil
 }

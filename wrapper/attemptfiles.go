@@ -4,14 +4,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
+	"muster/internal/blob"
+	"muster/internal/checkpoint"
 	"muster/internal/metric"
 	"muster/internal/record"
 	"muster/internal/search"
@@ -25,13 +29,25 @@ type attemptFiles struct {
 	dir           string // The attempt's, in the run.
 	output, usage *spool.Log
 	logfile       *sharedLog
-	mirror        *spool.Mirror // Of the output directory.
-	ownsMirror    bool          // No later attempt will use it.
-	scratch       string        // For files that are not stored; "" if there is no room anywhere.
+	outputDir     outputDir       // nil until it is open.
+	exit          checkpoint.Exit // Of the command; "" if there was none.
+	scratch       string          // For files that are not stored; "" if there is no room anywhere.
+	scratchHangs  bool
+}
+
+// inScratch gives up on calls that hang, since the directory may be on the store's mount. It is not used again then.
+func (f *attemptFiles) inScratch(calls func(scratch string) error) error {
+	scratch := f.scratch
+	if scratch == "" || f.scratchHangs {
+		return nil
+	}
+	_, err := blob.Guard(context.Background(), f.spool.Workers().Patience, scratch, func() (struct{}, error) { return struct{}{}, calls(scratch) })
+	f.scratchHangs = errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
+	return err
 }
 
 func (f *attemptFiles) makeScratch() error {
-	err := os.MkdirAll(f.scratch, 0o777)
+	err := f.inScratch(func(scratch string) error { return os.MkdirAll(scratch, 0o777) })
 	if err != nil {
 		f.scratch = ""
 	}
@@ -39,7 +55,7 @@ func (f *attemptFiles) makeScratch() error {
 }
 
 func (f *attemptFiles) paths() commandPaths {
-	p := commandPaths{outputDir: f.mirror.Dir(), logfile: cmp.Or(f.logfile.Path(), os.DevNull), metricFile: os.DevNull}
+	p := commandPaths{outputDir: f.outputDir.Dir(), logfile: cmp.Or(f.logfile.Path(), os.DevNull), metricFile: os.DevNull}
 	if p.preemptFile = filepath.Join(cmp.Or(f.scratch, os.DevNull), "preempt.json"); f.scratch != "" {
 		p.metricFile = filepath.Join(f.scratch, "metric")
 	}
@@ -47,12 +63,18 @@ func (f *attemptFiles) paths() commandPaths {
 }
 
 func (f *attemptFiles) readMetric(log logrus.FieldLogger) (*float64, map[string]float64) {
-	if f.scratch == "" {
-		return nil, nil
-	}
-	value, all, err := metric.Read(f.paths().metricFile)
+	var value *float64
+	var all map[string]float64
+	file := f.paths().metricFile
+	err := f.inScratch(func(string) (err error) {
+		value, all, err = metric.Read(file)
+		return err
+	})
 	if err != nil {
 		log.Warn(err)
+	}
+	if f.scratchHangs {
+		return nil, nil
 	}
 	return value, all
 }
@@ -60,9 +82,6 @@ func (f *attemptFiles) readMetric(log logrus.FieldLogger) (*float64, map[string]
 // describeTrial adds a trial to TensorBoard's HParams view. The event file
 // stands beside the trial's files/, so that it outlives them.
 func (f *attemptFiles) describeTrial(trial *search.Trial, result record.Task) error {
-	if f.scratch == "" {
-		return nil
-	}
 	params := map[string]any{}
 	for _, v := range trial.Point {
 		params[v.Name] = v.Text
@@ -73,8 +92,13 @@ func (f *attemptFiles) describeTrial(trial *search.Trial, result record.Task) er
 	if result.Status != record.Succeeded {
 		result.Metric = nil
 	}
-	dir := filepath.Join(f.scratch, "hparams")
-	if err := tensorboard.WriteHParams(dir, trial.Dir, params, result.Metric); err != nil {
+	return f.inScratch(func(scratch string) error {
+		return f.putHParams(filepath.Join(scratch, "hparams"), trial, params, result.Metric)
+	})
+}
+
+func (f *attemptFiles) putHParams(dir string, trial *search.Trial, params map[string]any, value *float64) error {
+	if err := tensorboard.WriteHParams(dir, trial.Dir, params, value); err != nil {
 		return err
 	}
 	files, err := os.ReadDir(dir)
@@ -91,16 +115,15 @@ func (f *attemptFiles) describeTrial(trial *search.Trial, result record.Task) er
 // store uploads all that the attempt produced. result.json goes last, so its
 // presence means that the logs beside it are whole.
 func (f *attemptFiles) store(result record.Task) error {
-	ctx, pushFiles := context.Background(), f.mirror.Push
-	if f.ownsMirror {
-		pushFiles = f.mirror.Close
-	}
-	_ = os.RemoveAll(f.scratch)                                    // A leftover is harmless.
+	ctx := context.Background()
+	_ = f.inScratch(os.RemoveAll)                                  // A leftover is harmless.
 	_, _, _ = f.output.Close(), f.usage.Close(), f.logfile.Close() // Flush says what is missing.
 
 	var filesErr error
 	var pushing sync.WaitGroup
-	pushing.Go(func() { filesErr = pushFiles(ctx) })
+	if f.outputDir != nil {
+		pushing.Go(func() { filesErr = f.outputDir.Finish(cmp.Or(f.exit, checkpoint.Orderly)) })
+	}
 	err := f.spool.Flush(ctx)
 	pushing.Wait()
 	f.spool.PutAfter(path.Join(f.dir, record.ResultFile), record.Encode(result), f.output, f.usage, f.logfile.Log)
@@ -129,7 +152,7 @@ func (l *sharedLog) Write(p []byte) (int, error) {
 func (l *sharedLog) commandBytes() int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	info, err := os.Stat(l.Path())
+	info, err := blob.Guard(context.Background(), time.Second, l.Path(), func() (fs.FileInfo, error) { return os.Stat(l.Path()) })
 	if err != nil {
 		return 0
 	}

@@ -53,16 +53,16 @@ func interpreter(command []string) string {
 	return ""
 }
 
-// start runs TensorBoard on files in the background, if it is wanted.
+// start runs TensorBoard on dir in the background, if it is wanted.
 // Trouble with it is only ever a warning.
-func (b *boardHost) start(wanted bool, address string, files *spool.Mirror, run *spool.Spool) {
+func (b *boardHost) start(wanted bool, address, dir string, run *spool.Spool) {
 	b.gone = make(chan struct{})
 	b.stop = spawn(func(ctx context.Context) {
 		defer close(b.gone)
 		if !wanted {
 			return
 		}
-		if err := b.serve(ctx, address, files.Dir(), run); err != nil && ctx.Err() == nil {
+		if err := b.serve(ctx, address, dir, run); err != nil && ctx.Err() == nil {
 			b.log.Warnf("going on without TensorBoard: %v", err)
 		}
 	})

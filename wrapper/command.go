@@ -38,6 +38,7 @@ type command struct {
 	log      logrus.FieldLogger
 
 	process *proctree.Process // Set by start.
+	killed  bool              // Some of them outlasted the grace.
 }
 
 // start starts the command, and forwards signals to it until stop is called.
@@ -109,9 +110,10 @@ func (c *command) stopTree() {
 	grace, cancel := context.WithTimeout(c.shutdown.expired, c.grace)
 	defer cancel()
 	since := time.Now()
-	if killed, err := c.tree.Stop(grace); err != nil {
+	var err error
+	if c.killed, err = c.tree.Stop(grace); err != nil {
 		c.log.Warn(err)
-	} else if killed {
+	} else if c.killed {
 		c.log.Infof("killed the processes that were still running %s after SIGTERM", console.Duration(time.Since(since)))
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"muster/internal/checkpoint"
 	"muster/internal/proctree"
 	"muster/internal/record"
 	"muster/reservation"
@@ -50,6 +51,7 @@ type assignment struct {
 	notices             chan reservation.Notice // Holds the latest.
 	signals             chan proctree.Request   // For the command.
 	shutdown            *shutdown
+	fileOrders          *checkpoint.Inbox
 }
 
 func newControl(requests <-chan proctree.Request, maxGrace time.Duration, log *logrus.Logger) *control {
@@ -148,7 +150,8 @@ func (c *control) handleOrder(order reservation.Order, err error) (more bool) {
 	case order.Assign != nil:
 		c.current = &assignment{
 			Assignment: order.Assign, grace: min(order.Assign.Grace, c.maxGrace), shutdown: newShutdown(),
-			start: make(chan struct{}, 1), trainingDone: make(chan struct{}, 1),
+			fileOrders: checkpoint.NewInbox(scopeOf(order.Assign), order.Assign.Attempt),
+			start:      make(chan struct{}, 1), trainingDone: make(chan struct{}, 1),
 			notices: make(chan reservation.Notice, 1), signals: make(chan proctree.Request, 8),
 		}
 		c.stopIfLeaving()
@@ -156,6 +159,8 @@ func (c *control) handleOrder(order reservation.Order, err error) (more bool) {
 	case order.Wait:
 		c.log.Info("standing by until a place in the job is free")
 	case a == nil:
+	case order.Files != nil:
+		a.fileOrders.Add(*order.Files)
 	case order.Start:
 		offer(a.start, struct{}{})
 	case order.Finale:

@@ -33,7 +33,7 @@ func relayNotices(notices <-chan reservation.Notice, server reporter, files *att
 			select {
 			case <-ctx.Done():
 			case n := <-notices:
-				server.Send(reservation.Report{Upload: files.mirror.LongestUpload()})
+				server.Send(reservation.Report{Upload: files.outputDir.LongestUpload()})
 				if err := postNotice(files.paths().preemptFile, n, log); err != nil {
 					log.Warnf("cannot tell the command of the preemption: %v", err)
 				}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"muster/internal/blob"
 	"muster/reservation"
 )
 
@@ -27,11 +28,11 @@ func watchProgress(a *reservation.Assignment, out *output, files *attemptFiles, 
 				return
 			case <-ticker.C:
 			}
-			own.note(files.logfile.commandBytes() + fingerprint(ctx, files.paths().metricFile))
+			own.note(guarded(ctx, own.value, func() int64 { return files.logfile.commandBytes() + fingerprint(ctx, files.paths().metricFile) }))
 			silent := min(time.Since(*out.last.Load()), time.Since(own.at))
 			// The directory is scanned only in silence, and seldom until it matters.
 			if min(silent, time.Since(shared.at)) >= a.Quiet || min(silent, time.Since(shared.looked)) >= a.Quiet/10 {
-				shared.note(fingerprint(ctx, files.mirror.Dir()))
+				shared.note(guarded(ctx, shared.value, func() int64 { return fingerprint(ctx, files.outputDir.Dir()) }))
 			}
 			overdue := min(silent, time.Since(shared.at)) >= a.Quiet
 			if overdue && !quiet {
@@ -42,6 +43,15 @@ func watchProgress(a *reservation.Assignment, out *output, files *attemptFiles, 
 			quiet = overdue
 		}
 	})
+}
+
+// guarded takes a file system that does not answer for one on which nothing has changed.
+func guarded(ctx context.Context, last int64, look func() int64) int64 {
+	value, err := blob.Guard(ctx, 0, "", func() (int64, error) { return look(), nil })
+	if err != nil {
+		return last
+	}
+	return value
 }
 
 // change is when a value was last seen to differ.

@@ -7,14 +7,13 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"muster/internal/console"
-	"muster/internal/spool"
 	"muster/reservation"
 	"muster/tensorboard"
 )
 
 // stopAfterTraining stops the evaluator, or the TensorBoard task, some time
 // after it has the last of the others' files.
-func stopAfterTraining(a *assignment, files *spool.Mirror, board *boardHost, log logrus.FieldLogger) (cancel func()) {
+func stopAfterTraining(a *assignment, files outputDir, board *boardHost, log logrus.FieldLogger) (cancel func()) {
 	return spawn(func(ctx context.Context) {
 		select {
 		case <-a.trainingDone:

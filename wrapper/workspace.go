@@ -11,9 +11,11 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"muster/internal/blob"
+	"muster/internal/checkpoint"
 	"muster/internal/record"
 	"muster/internal/spool"
 	"muster/reservation"
+	"muster/store"
 )
 
 // workspace is what an executor keeps from one attempt to the next: its way to
@@ -29,25 +31,27 @@ type workspace struct {
 	onSpool      func(dir string)               // May be nil.
 	onOpen       func(runDir, outputDir string) // May be nil.
 
-	isOpen bool
-	files  *spool.Mirror // In a search, only what TensorBoard reads, or nil.
+	instance string // Of the job, once the workspace is open.
+	output   *checkpoint.Output
+	mirror   *spool.Mirror // In a search, what TensorBoard reads. Or in place of output.
+	shown    bool          // TensorBoard has been started, if it is wanted.
+	hasBoard bool
 }
 
-// openAttempt opens an attempt's logs and its output directory.
-func (w *workspace) openAttempt(ctx context.Context, a *reservation.Assignment) (_ *attemptFiles, err error) {
-	dir := record.AttemptDir(a.Task.String(), a.Attempt)
-	if a.Trial != nil {
-		dir = path.Join(a.Trial.Dir, dir)
+// scopeOf is the directory in the run that has an assignment's files.
+func scopeOf(a *reservation.Assignment) string {
+	if a.Trial == nil {
+		return ""
 	}
-	if !w.isOpen {
+	return a.Trial.Dir
+}
+
+// openAttempt opens an attempt's logs.
+func (w *workspace) openAttempt(ctx context.Context, a *reservation.Assignment) (_ *attemptFiles, err error) {
+	dir := path.Join(scopeOf(a), record.AttemptDir(a.Task.String(), a.Attempt))
+	if w.output == nil {
 		if err := w.open(ctx, a, dir); err != nil {
 			return nil, err
-		}
-	}
-	mirror := w.files
-	if a.Trial != nil {
-		if mirror, err = w.spool.Mirror(path.Join(a.Trial.Dir, record.FilesDir), spool.MirrorOptions{Lead: true}); err != nil {
-			return nil, fmt.Errorf("cannot make the trial's output directory: %w", err)
 		}
 	}
 	// Beside a local store's files, a full spool disk cannot fail the command's
@@ -57,13 +61,12 @@ func (w *workspace) openAttempt(ctx context.Context, a *reservation.Assignment) 
 		scratch = filepath.Join(w.spool.Dir(), "scratch", "attempt")
 	}
 	return &attemptFiles{
-		spool: w.spool, dir: dir, scratch: scratch, mirror: mirror, ownsMirror: a.Trial != nil,
+		spool: w.spool, dir: dir, scratch: scratch,
 		output: w.spool.Log(path.Join(dir, record.OutputFile)), usage: w.spool.Log(path.Join(dir, record.UsageFile)),
 		logfile: &sharedLog{Log: w.spool.Log(path.Join(dir, record.LogFile))},
 	}, nil
 }
 
-// open also starts TensorBoard, if this executor has it.
 func (w *workspace) open(ctx context.Context, a *reservation.Assignment, attemptDir string) (err error) {
 	if !w.shared {
 		if w.store, err = openRun(ctx, a, attemptDir); err != nil {
@@ -74,41 +77,89 @@ func (w *workspace) open(ctx context.Context, a *reservation.Assignment, attempt
 			parents = append(parents, dir) // It may be the only writable mount.
 		}
 		w.spool = spool.New(w.store, spool.Options{Parents: parents, Interval: a.SyncInterval, Patience: a.UploadTimeout, Log: w.log})
-		if w.onSpool != nil {
+		if w.spool.MarkJob(a.Instance); w.onSpool != nil {
 			w.onSpool(w.spool.Dir())
 		}
 	}
-
-	board := w.board.wanted(a)
-	switch {
-	case a.Mode != reservation.Search:
-		follow := a.Mode == reservation.Gang && (board || a.Task.Role == reservation.Evaluator)
-		w.files, err = w.spool.Mirror(record.FilesDir, spool.MirrorOptions{Lead: a.Index == 0, Follow: follow})
-	case board:
-		w.files, err = w.spool.Mirror(".", spool.MirrorOptions{Follow: true, Only: record.IsEventFile})
-	}
-	if err != nil {
-		return errors.Join(fmt.Errorf("cannot make the output directory: %w.\nSet --spool-dir to a writable directory", err), w.closeSpool())
-	}
-	if w.isOpen = true; w.onOpen != nil && w.files != nil {
-		w.onOpen(a.RunDir, w.files.Dir())
-	}
-	w.board.start(board, a.Address, w.files, w.spool)
+	w.instance, w.output, w.hasBoard = a.Instance, checkpoint.NewOutput(w.store, "", w.spool, w.log), w.board.wanted(a)
 	return nil
 }
 
-func (w *workspace) close() error {
-	if !w.isOpen {
-		return nil
+// openOutput waits until an attempt's output directory holds what it begins
+// with. The first also starts TensorBoard, if this executor has it.
+func (w *workspace) openOutput(ctx context.Context, a *assignment, server reporter) (dir outputDir, err error) {
+	if a.Claim == 0 {
+		dir, err = w.openMirror(ctx, a.Assignment)
+	} else {
+		dir, err = w.openMember(ctx, a, server)
 	}
-	w.board.stop()
-	return w.closeSpool()
+	if err != nil || w.shown {
+		return dir, err
+	}
+	shown := dir.Dir()
+	if a.Trial != nil && w.hasBoard {
+		if w.mirror, err = w.spool.Mirror(".", spool.MirrorOptions{Follow: true, Only: record.IsEventFile}); err != nil {
+			return dir, fmt.Errorf("cannot make a directory for TensorBoard: %w", err)
+		}
+		shown = w.mirror.Dir()
+	}
+	if w.shown = true; w.onOpen != nil && (a.Trial == nil || w.hasBoard) {
+		w.onOpen(a.RunDir, shown)
+	}
+	w.board.start(w.hasBoard, a.Address, shown, w.spool)
+	return dir, nil
 }
 
-func (w *workspace) closeSpool() error {
-	if w.shared {
+func (w *workspace) openMember(ctx context.Context, a *assignment, server reporter) (outputDir, error) {
+	output := w.output
+	if a.Trial != nil {
+		output = checkpoint.NewOutput(w.store, a.Trial.Dir, w.spool, w.log)
+	}
+	member, err := output.Begin(ctx, checkpoint.Attempt{
+		Claim: a.Claim, Number: a.Attempt, Task: a.Task.String(), Orders: a.fileOrders, ServerLost: w.board.serverLost,
+		Follows: a.Task.Role == reservation.Evaluator, FollowsLogs: w.hasBoard && a.Mode == reservation.Gang, OnlyLogs: a.Task.Role == reservation.TensorBoard,
+		Send: func(piece []byte) { server.Send(reservation.Report{Files: piece}) },
+	})
+	switch {
+	case err != nil && a.Trial != nil:
+		return nil, errors.Join(err, output.Close())
+	case err != nil:
+		return nil, err
+	case a.Trial != nil:
+		return trialDir{member}, nil
+	}
+	return member, nil
+}
+
+func (w *workspace) openMirror(ctx context.Context, a *reservation.Assignment) (_ outputDir, err error) {
+	m := mirrored{Mirror: w.mirror, last: a.Trial != nil}
+	if m.last || m.Mirror == nil {
+		follow := a.Mode == reservation.Gang && (w.hasBoard || a.Task.Role == reservation.Evaluator)
+		if m.Mirror, err = w.spool.Mirror(path.Join(scopeOf(a), record.FilesDir), spool.MirrorOptions{Lead: a.Index == 0 || m.last, Follow: follow}); err != nil {
+			return nil, fmt.Errorf("cannot make the output directory: %w.\nSet --spool-dir to a writable directory", err)
+		}
+	}
+	if !m.last {
+		w.mirror = m.Mirror
+	}
+	return m, m.Pull(ctx)
+}
+
+func (w *workspace) close() error {
+	if w.output == nil {
 		return nil
 	}
+	if w.shown {
+		w.board.stop()
+	}
+	err := w.output.Close()
+	if w.shared {
+		return err
+	}
 	defer w.store.Close()
-	return w.spool.Close(context.Background())
+	orphans := w.spool.Siblings(w.instance)
+	if err = errors.Join(err, w.spool.Close(context.Background())); err == nil {
+		checkpoint.ShipOrphans(orphans, store.Open, w.log)
+	}
+	return err
 }

@@ -51,7 +51,7 @@ type noAppends struct{ blob.Backend }
 func TestResultIsNotStoredWithoutItsLogs(t *testing.T) {
 	dir := t.TempDir()
 	s := spool.New(blob.New(noAppends{blob.NewLocal()}, "file://", dir, ""), spool.Options{Parents: []string{t.TempDir()}})
-	files := &attemptFiles{spool: s, mirror: &spool.Mirror{}, output: s.Log("output.log"), usage: s.Log("usage"), logfile: &sharedLog{Log: s.Log("logfile")}}
+	files := &attemptFiles{spool: s, output: s.Log("output.log"), usage: s.Log("usage"), logfile: &sharedLog{Log: s.Log("logfile")}}
 	storetest.WantIs(t, files.store(record.Task{}), errors.ErrUnsupported)
 	storetest.WantSays(t, s.Close(t.Context()), "muster sync")
 	storetest.WantTree(t, dir, nil)

@@ -71,6 +71,7 @@ type ending struct {
 // report is a message from a member. Changes come before whatever else it holds.
 type report struct {
 	Changes []change `json:",omitempty"`
+	Wiped   bool     `json:",omitempty"` // The directory itself has gone, so what it said of removals was no pruning.
 
 	Scanned int      `json:",omitempty"` // A round: Changes has everything up to now.
 	Void    int      `json:",omitempty"` // A round whose files could not be captured.
@@ -78,10 +79,10 @@ type report struct {
 	Files   []change `json:",omitempty"`
 	End     *ending  `json:",omitempty"`
 
-	Hello  bool      `json:",omitempty"` // It wants an opening.
-	Placed string    `json:",omitempty"` // Its output directory.
-	Open   *[]string `json:",omitempty"` // On a shared directory, what its command has open.
-	Latest bool      `json:",omitempty"` // It wants the point that training ended with.
+	Hello  bool     `json:",omitempty"` // It wants an opening.
+	Placed string   `json:",omitempty"` // Its output directory.
+	Open   []string `json:",omitempty"` // On a shared directory, what its command has open.
+	Latest bool     `json:",omitempty"` // It wants the point that training ended with.
 }
 
 // order is a message from the keeper.
@@ -99,10 +100,8 @@ type order struct {
 // opening tells a member how its attempt begins.
 type opening struct {
 	Manifest string // Of the point to restore; "" for none.
-	Writer   string
 	Lead     bool
 	Own      bool // Restore only its own files and the lead's.
-	Off      bool // No points are kept.
 	Error    string
 }
 

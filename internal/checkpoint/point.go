@@ -42,11 +42,12 @@ type entry struct {
 	Time int64       `json:"time"` // In nanoseconds.
 	Mode fs.FileMode `json:"mode"`
 
-	// Data holds a file's bytes, below the run's or trial's directory. Hard links share it.
+	// Data holds a file's bytes, below the run's or trial's directory.
 	Data   string `json:"data,omitempty"`
 	Sum    string `json:"crc32c,omitempty"` // Absent if muster has never read the bytes.
 	Holes  int64  `json:"holes,omitempty"`  // How many of them take no room on disk.
 	Linked bool   `json:"linked,omitempty"` // Data is a hard link to the trainer's own file.
+	Same   string `json:"same,omitempty"`   // Another name of the same file.
 	Open   bool   `json:"open,omitempty"`   // It was still being written.
 
 	// A link's target. One that begins with a slash is relative to the output directory.
@@ -86,11 +87,13 @@ func readManifest(ctx context.Context, run blob.Store, name string) (files, erro
 		}
 		all[e.Name] = e
 	}
+	all.addParents()
 	return all, nil
 }
 
 func (e entry) valid() bool {
-	return fs.ValidPath(e.Name) && e.Name != "." && (e.Data == "" || fs.ValidPath(e.Data))
+	isData := fs.ValidPath(e.Data) && (strings.HasPrefix(e.Data, record.DataDir+"/") || strings.HasPrefix(e.Data, record.UnfinishedDir+"/"))
+	return fs.ValidPath(e.Name) && e.Name != "." && (e.Data == "" || isData)
 }
 
 // within reports whether name is dir or lies below it.
@@ -128,4 +131,23 @@ func unfinishedName(attempt int, e entry) string {
 		dir = path.Join(dir, strings.Replace(e.Writer, ":", "-", 1))
 	}
 	return path.Join(dir, storedName(e.Name))
+}
+
+// orphans reports whether a log lies in the directory of a save that the point does not have.
+func (f files) orphans(log string) bool {
+	for dir := range parents(record.Escape(log)) {
+		if _, kept := f[dir]; !kept && isStepDirectory(dir) {
+			return !record.IsEventFile(log)
+		}
+	}
+	return false
+}
+
+func (f files) namesAny(data map[string]bool) bool {
+	for _, e := range f {
+		if data[e.Data] {
+			return true
+		}
+	}
+	return false
 }

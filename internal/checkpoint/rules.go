@@ -122,6 +122,11 @@ type commit struct {
 	superseded []string // Data that may go.
 	rolledBack []entry  // Files for unfinished/.
 	why        string   // For those.
+
+	moved     int             // The version of the lead's last rename in it.
+	last      bool            // It closes the attempt.
+	rollsBack bool            // A shared directory must be brought back to the newest point.
+	broken    map[string]bool // Data that the user has removed, and with it the points that name it.
 }
 
 func newRules(point files, roles []role, learnt map[string]habits, interval time.Duration, markers []string) *rules {
@@ -173,6 +178,9 @@ func (r *rules) lookAgain(g *group) { g.due = earliest(g.due, r.now.Add(afterSha
 
 func (r *rules) hear(m *member, report report) {
 	g := m.group
+	if report.Wiped {
+		r.forgetWiped(m)
+	}
 	if c := g.confirming; c != nil && !c.unscanned[m] && report.End == nil {
 		m.deferred = append(m.deferred, report.Changes...)
 	} else if r.absorb(m, report.Changes) && c != nil {
@@ -194,6 +202,17 @@ func (r *rules) hear(m *member, report report) {
 	if report.End != nil {
 		r.end(m, *report.End)
 	}
+}
+
+// forgetWiped drops the changes of a member whose directory has gone.
+func (r *rules) forgetWiped(m *member) {
+	for _, rd := range []*roundState{m.group.confirming, m.group.uploading} {
+		if rd != nil && !rd.committed && (rd == m.group.confirming || rd == m.group.uploading) {
+			r.abandon(m.group, rd)
+		}
+	}
+	m.pending, m.finished, m.deferred = map[string]change{}, nil, nil
+	m.saves.unsaved, m.saves.first = map[string]*write{}, time.Time{}
 }
 
 func (r *rules) absorb(m *member, changes []change) (active bool) {

@@ -24,7 +24,7 @@ func (r *rules) compose(changes map[*member]map[string]change) commit {
 				delete(m.finished, key)
 			}
 			if ch.Kind == moved && m.Lead {
-				moves = append(moves, ch)
+				moves, c.moved = append(moves, ch), max(c.moved, ch.Version)
 			}
 			r.leadWrote[ch.Name] = r.leadWrote[ch.Name] || m.Lead && ch.hasData()
 			_, existed := r.point[ch.Name]

@@ -150,7 +150,7 @@ func (r *rules) standsAlone(m *member, c change, shape map[string]tally) bool {
 	switch {
 	case c.Removed || c.Kind == moved:
 		return false
-	case m.saves.held[c.Name]:
+	case m.saves.held[c.Name], r.point[c.Name].Open && c.Size >= r.point[c.Name].Size && !m.saves.belongsToASave(c.Name, shape):
 		return true
 	case m.saves.restless[c.Name]:
 		return !c.Open && (m.exit != Killed || c.Renamed)

@@ -21,6 +21,7 @@ type Entry struct {
 	ExitCode *int          `json:"exit_code,omitempty"`
 	Reason   record.Reason `json:"reason,omitempty"`
 	Message  string        `json:"message,omitempty"`
+	Point    int           `json:"point,omitempty"`
 
 	Unlisted bool `json:"-"` // It is left out of the file.
 }
@@ -40,7 +41,7 @@ func (d Refused) entry() Entry   { return Entry{Kind: "refused", Message: d.Why}
 func (d Left) entry() Entry      { return Entry{Kind: "left", Message: d.Why} }
 func (d Lost) entry() Entry      { return Entry{Kind: "lost", Message: d.Why} }
 func (d Waiting) entry() Entry   { return Entry{Kind: "waiting", Message: d.Text, Unlisted: true} }
-func (d Assigned) entry() Entry  { return Entry{Kind: "assigned", Message: d.Endpoint} }
+func (d Assigned) entry() Entry  { return Entry{Kind: "assigned", Message: d.Endpoint, Point: d.Point} }
 func (Started) entry() Entry     { return Entry{Kind: "started"} }
 func (d Exited) entry() Entry    { return outcomeEntry("exited", d.Outcome) }
 func (d Finished) entry() Entry  { return outcomeEntry("finished", d.Outcome) }
@@ -53,6 +54,8 @@ func (TrialEnded) entry() Entry  { return Entry{Unlisted: true} }
 func (Remembered) entry() Entry  { return Entry{Unlisted: true} }
 func (Progress) entry() Entry    { return Entry{Unlisted: true} }
 func (MetricGiven) entry() Entry { return Entry{Unlisted: true} }
+func (Files) entry() Entry       { return Entry{Unlisted: true} }
+func (Kept) entry() Entry        { return Entry{Unlisted: true} }
 func (Closed) entry() Entry      { return Entry{Unlisted: true} }
 
 func (d Joined) entry() Entry {

@@ -38,11 +38,17 @@ type (
 	// Left is a member that went in good order.
 	Left struct{ Why string }
 	// Lost is a member that went without a word.
-	Lost struct{ Why string }
+	Lost struct {
+		Why    string
+		Silent bool // It may live on, cut off.
+	}
 	// Waiting is a reminder of who has not joined.
 	Waiting struct{ Text string }
 	// Assigned is a member that was given its part in an attempt.
-	Assigned struct{ Endpoint string }
+	Assigned struct {
+		Endpoint string
+		Point    int // That the attempt begins from, or 0. The driver adds it.
+	}
 	// Started is an attempt whose commands were told to start.
 	Started struct{}
 	// Exited is a member whose command has ended.
@@ -73,6 +79,8 @@ type (
 	Board struct{ URL string }
 	// Output is a piece of the lead's output.
 	Output struct{ Data []byte }
+	// Files is a piece of what a member says of its output directory.
+	Files struct{ Data []byte }
 	// TrialEnded is a trial that will not run again. The server gives it to the
 	// search, which judges it and then has it recorded.
 	TrialEnded struct {
@@ -94,6 +102,12 @@ type (
 	Progress struct{ Done, Total int }
 	// MetricGiven is the metric of `muster end`.
 	MetricGiven struct{ Metric float64 }
+	// Kept is the restore points of a trial's directory, or with "" of the run.
+	Kept struct {
+		Scope    string
+		Points   []record.Point
+		Restores []record.Restore
+	}
 	// Closed follows the job's cleanup, and is the last event.
 	Closed struct{}
 )

@@ -55,6 +55,12 @@ func (s *RunState) Apply(e Event) (trials []*record.Run) {
 	case Ended:
 		s.settle(d.Verdict.Cause)
 		s.run.ExitCode = &d.Verdict.Code
+	case Kept:
+		if d.Scope == "" {
+			s.run.Points, s.run.Restores = d.Points, d.Restores
+		} else if trial := s.trials[d.Scope]; trial != nil {
+			trial.run.Points, trial.run.Restores = d.Points, d.Restores
+		}
 	case Progress:
 		s.run.Search.Done, s.run.Search.Total = d.Done, d.Total
 	case Remembered:

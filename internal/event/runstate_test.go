@@ -79,7 +79,9 @@ func TestAGangTrainsAsLongAsItsSlowestMember(t *testing.T) {
 }
 
 func TestOnlyARunningTaskCanBeLost(t *testing.T) {
-	lost := func(m Member) []Event { return []Event{{Time: epoch, Attempt: 1, Member: m, Detail: Lost{"silence"}}} }
+	lost := func(m Member) []Event {
+		return []Event{{Time: epoch, Attempt: 1, Member: m, Detail: Lost{Why: "silence"}}}
+	}
 	run := fold(NewRunState(&record.Run{}, 2), attempt(1, lead, ran(0, 1, nil)), attempt(1, peer, nil)[:1], lost(lead), lost(peer))
 	if run.Tasks[0].Status != record.Succeeded || run.Tasks[1].Status != record.Lost || run.Tasks[1].Message != "silence" {
 		t.Errorf("got %s", record.Encode(run))

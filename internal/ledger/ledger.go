@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -25,14 +26,16 @@ const (
 )
 
 // ErrSuperseded reports that a higher claim exists.
-var ErrSuperseded = errors.New("another server has taken over the run")
+var ErrSuperseded = fmt.Errorf("another server has taken over the run: %w", fs.ErrPermission)
 
 // Claim is one server's title to a run. Numbers are dense, and no claim is ever deleted.
 type Claim struct {
 	Number   int          `json:"number"`
-	Instance string       `json:"instance"` // As in the run.json that it writes.
+	Instance string       `json:"instance"` // As in the run.json that it writes; "" for `muster sync`, which writes none.
 	Owner    record.Owner `json:"owner"`
-	Sync     bool         `json:"sync,omitempty"` // It is `muster sync`'s, which runs no job.
+	// Replaces is the instance in the run.json that it found. While that is still
+	// there, the server has yet to write its own.
+	Replaces string `json:"replaces,omitempty"`
 }
 
 func claimFile(number int) string {

@@ -42,6 +42,7 @@ type entry struct {
 	Stored stamp `json:"stored"`
 	// Sum is the checksum of a growing file's first Stored.Size bytes.
 	Sum      uint32 `json:"sum,omitempty"`
+	Edges    uint32 `json:"edges,omitempty"`    // Likewise, of the first and the last few of them.
 	StoredAs string `json:"storedAs,omitempty"` // Set if not record.Escape(name).
 	Ours     bool   `json:"ours,omitempty"`     // Uploaded, not downloaded.
 	Yielded  bool   `json:"yielded,omitempty"`  // The lead's file is stored in its place.

@@ -7,6 +7,7 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"sync"
@@ -26,6 +27,10 @@ type Config struct {
 	Remote  string // The directory in FS.
 	Home    string // A local directory for the files and the mirror's own state.
 	Workers *retryworker.Group
+
+	// With Logs, the mirror has only the files that it lists, which lie in Dir.
+	Logs func() []string
+	Dir  string
 
 	Lead     bool                   // Wins every clash.
 	Follow   bool                   // Downloads once an interval.
@@ -60,11 +65,11 @@ type Mirror struct {
 // New prepares a mirror, continuing the one in cfg.Home if there is one.
 func New(cfg Config) (*Mirror, error) {
 	m := &Mirror{
-		cfg: cfg, dir: filepath.Join(cfg.Home, "files"), log: cfg.Workers.Log, worker: cfg.Workers.New(),
+		cfg: cfg, dir: cmp.Or(cfg.Dir, filepath.Join(cfg.Home, "files")), log: cfg.Workers.Log, worker: cfg.Workers.New(),
 		stager: &blob.Stager{FS: cfg.FS}, waiting: map[string]*waiter{}, pruned: map[string]time.Time{},
 	}
 	m.claims = newClaims(m)
-	if err := os.MkdirAll(m.dir, 0o777); err != nil {
+	if err := errors.Join(os.MkdirAll(cfg.Home, 0o777), os.MkdirAll(m.dir, 0o777)); err != nil {
 		return nil, err
 	}
 	journal, continued, err := readJournal(filepath.Join(cfg.Home, "journal"))

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -28,7 +30,16 @@ func (m *Mirror) scan() survey {
 		s.wiped = true
 		return s
 	}
-	m.scanDir(&s, ".")
+	if m.cfg.Logs == nil {
+		m.scanDir(&s, ".")
+		return s
+	}
+	// One that was downloaded a moment ago may not be listed yet.
+	for _, name := range slices.AppendSeq(m.cfg.Logs(), maps.Keys(m.journal.all())) {
+		if info, err := os.Lstat(m.local(name)); err == nil && info.Mode().IsRegular() {
+			s.files[name] = &file{name: name, stamp: localStamp(info), source: m.local(name)}
+		}
+	}
 	return s
 }
 

@@ -14,8 +14,8 @@ import (
 const (
 	maxTails = 16
 	// recheckLimit is the size up to which each append first proves that the
-	// stored part is still the file's beginning. A larger file is proved once,
-	// when the command has ended.
+	// stored part is still the file's beginning. Of a larger file only the edges
+	// are compared, until the command has ended.
 	recheckLimit = 1 << 20
 )
 
@@ -115,6 +115,13 @@ func (m *Mirror) extend(ctx context.Context, f *file, final bool) (bool, error) 
 	}
 	defer func() { _ = r.Close() }()
 	onTrust := !final && e.Stored.Size > recheckLimit && f.Size > e.Stored.Size
+	if onTrust {
+		sum, err := edges(r, e.Stored.Size)
+		if err != nil {
+			return false, err
+		}
+		onTrust = sum == e.Edges
+	}
 	if !onTrust {
 		if sum, err := checksum(0, r, 0, e.Stored.Size); err != nil || sum != e.Sum {
 			return false, err
@@ -128,6 +135,9 @@ func (m *Mirror) extend(ctx context.Context, f *file, final bool) (bool, error) 
 			return false, err
 		}
 		e.Ours = true
+	}
+	if e.Edges, err = edges(r, f.Size); err != nil {
+		return false, err
 	}
 	if delete(m.tails.unproved, f.name); onTrust {
 		m.tails.unproved[f.name] = true
@@ -161,4 +171,14 @@ func (m *Mirror) appendTail(ctx context.Context, f *file, r io.ReaderAt, stored 
 	delete(t.unsure, f.name)
 	open.used = time.Now()
 	return true, nil
+}
+
+// edges sums both ends of a file's first size bytes. A rewrite that adds a column moves them.
+func edges(r io.ReaderAt, size int64) (uint32, error) {
+	const edge = 16 << 10
+	head, err := checksum(0, r, 0, min(edge, size))
+	if err != nil {
+		return 0, err
+	}
+	return checksum(head, r, max(size-edge, 0), size)
 }

@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,6 +31,7 @@ type Log struct {
 	file    *os.File
 	err     error // Why file is nil.
 	written int64
+	kicked  int64 // As of the last early shipment.
 	warned  bool
 }
 
@@ -47,7 +49,8 @@ func (s *Spool) Log(name string) *Log {
 	earlier := s.latest[l.name]
 	if target, ok := s.run.LocalPath(name); ok && s.direct && earlier == nil {
 		// On one file system a copy would gain nothing, and cost a second write.
-		if l.file, l.err = blob.OpenLocalFile(target, os.O_APPEND); l.err == nil {
+		l.file, l.err = blob.Guard(context.Background(), s.workers.Patience, target, func() (*os.File, error) { return blob.OpenLocalFile(target, os.O_APPEND) })
+		if l.err == nil {
 			l.path = target
 			return l
 		}
@@ -70,7 +73,7 @@ func (s *Spool) createLogFile(name string) (*os.File, string, error) {
 		file := filepath.Join(s.dir, fmt.Sprintf("%s%08d", logPrefix, s.serial))
 		f, err := os.OpenFile(file, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 		if err == nil {
-			if writeNote(file+noteSuffix, logNote{Name: name}) == nil {
+			if WriteNote(file+noteSuffix, logNote{Name: name}) == nil {
 				return f, file, nil
 			}
 			_ = errors.Join(f.Close(), os.Remove(file))
@@ -108,12 +111,13 @@ func (l *Log) write(p []byte) (int, error) {
 	if l.err != nil {
 		return 0, l.err
 	}
-	if l.path == "" {
+	if l.shipper != nil {
 		backlog := l.written - l.shipper.shipped.Load()
-		if backlog > memoryLimit/4 {
+		if l.written-l.kicked > memoryLimit/4 { // A flood does not wait for the interval.
+			l.kicked = l.written
 			l.shipper.worker.Kick()
 		}
-		if backlog+int64(len(p)) > memoryLimit {
+		if l.path == "" && backlog+int64(len(p)) > memoryLimit {
 			return 0, fmt.Errorf("there is no disk to spool on, and the store is %d MiB behind", memoryLimit>>20)
 		}
 	}
@@ -145,7 +149,7 @@ func (l *Log) Close() error {
 	if !open {
 		return nil
 	}
-	err := l.file.Close()
+	_, err := blob.Guard(context.Background(), l.spool.workers.Patience, l.path, func() (struct{}, error) { return struct{}{}, l.file.Close() })
 	if err != nil {
 		l.lose(0, err)
 	}

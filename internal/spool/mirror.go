@@ -51,8 +51,19 @@ func (s *Spool) Mirror(name string, o MirrorOptions) (*Mirror, error) {
 		return &Mirror{dir: dir}, nil
 	}
 	if s.dir == "" {
-		return nil, errors.New("no local directory is writable, so there is no place for the command's files; set TMPDIR to one")
+		return nil, errNoDirectory
 	}
+	return s.startMirror(name, o, mirror.Config{})
+}
+
+var errNoDirectory = errors.New("no local directory is writable, so there is no place for the command's files; set TMPDIR to one")
+
+// MirrorLogs mirrors only the logs that names lists, in a directory that the caller has reserved.
+func (s *Spool) MirrorLogs(name, dir string, names func() []string, o MirrorOptions) (*Mirror, error) {
+	return s.startMirror(name, o, mirror.Config{Dir: dir, Logs: names})
+}
+
+func (s *Spool) startMirror(name string, o MirrorOptions, c mirror.Config) (*Mirror, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -60,9 +71,9 @@ func (s *Spool) Mirror(name string, o MirrorOptions) (*Mirror, error) {
 	}
 	s.serial++
 	home := filepath.Join(s.dir, fmt.Sprintf("%s%08d", mirrorPrefix, s.serial))
-	m, err := newMirror(s, name, home, o)
-	if err == nil {
-		err = writeNote(home+noteSuffix, mirrorNote{name, o.Lead})
+	m, err := newMirror(s, name, home, o, c)
+	if err == nil && c.Logs == nil {
+		err = WriteNote(home+noteSuffix, mirrorNote{name, o.Lead})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("make a local directory for %s: %w", name, err)
@@ -72,13 +83,13 @@ func (s *Spool) Mirror(name string, o MirrorOptions) (*Mirror, error) {
 	return m, nil
 }
 
-func newMirror(s *Spool, name, home string, o MirrorOptions) (*Mirror, error) {
+func newMirror(s *Spool, name, home string, o MirrorOptions, c mirror.Config) (*Mirror, error) {
 	backend, remote, err := blob.Ability[blob.FileSystem](s.run, name)
 	if err != nil {
 		return nil, err
 	}
 	files, err := mirror.New(mirror.Config{
-		FS: backend, Remote: remote, Home: home, Workers: s.workers,
+		FS: backend, Remote: remote, Home: home, Workers: s.workers, Dir: c.Dir, Logs: c.Logs,
 		Lead: o.Lead, Follow: o.Follow, Only: o.Only, ReadOnly: name == ".",
 	})
 	if err != nil {
@@ -89,10 +100,10 @@ func newMirror(s *Spool, name, home string, o MirrorOptions) (*Mirror, error) {
 
 func keptMirror(s *Spool, home string) (*Mirror, error) {
 	var note mirrorNote
-	if err := readNote(home+noteSuffix, &note); err != nil {
+	if err := ReadNote(home+noteSuffix, &note); err != nil {
 		return nil, err
 	}
-	return newMirror(s, note.Name, home, MirrorOptions{Lead: note.Lead})
+	return newMirror(s, note.Name, home, MirrorOptions{Lead: note.Lead}, mirror.Config{})
 }
 
 // Dir returns the local directory.
@@ -132,12 +143,17 @@ func (m *Mirror) Close(ctx context.Context) error {
 	if err := m.Push(ctx); err != nil {
 		return err
 	}
+	m.Abandon()
+	return nil
+}
+
+// Abandon stops the mirror, finished or not.
+func (m *Mirror) Abandon() {
 	if m.listed(false) {
 		m.files.Stop()
 		// What stays goes with the spool's directory.
-		_ = errors.Join(os.Remove(m.home+noteSuffix), removeSpoolDir(m.home))
+		_ = errors.Join(os.Remove(m.home+noteSuffix), RemoveAll(m.home))
 	}
-	return nil
 }
 
 // listed reports whether the spool still counts on the mirror.

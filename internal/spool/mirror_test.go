@@ -348,7 +348,7 @@ func TestFailedUploadKeepsTheOldCheckpoint(t *testing.T) {
 		wantIs(t, m.Close(t.Context()), syscall.EDQUOT)
 		wantTree(t, f.dir+"/files", before)
 		wantSays(t, s.Close(t.Context()), "not all of files is stored", "muster sync")
-		must(t, Sync(t.Context(), s.Dir(), openLocal, nil))
+		must(t, Sync(t.Context(), s.Dir(), openLocal, nil, nil))
 		wantTree(t, f.dir+"/files", files{"checkpoint": "ckpt-2/data", "ckpt-2/data": noise(20_000)})
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"muster/internal/blob"
+	"muster/internal/record"
 	"muster/internal/retryworker"
 )
 
@@ -59,6 +60,7 @@ type putQueue struct {
 
 	mu      sync.Mutex
 	pending []*put
+	owns    func(context.Context) (bool, error) // May be nil.
 }
 
 func startPuts(s *Spool) *putQueue {
@@ -103,6 +105,9 @@ func (q *putQueue) pass(ctx context.Context) error {
 func (q *putQueue) send(ctx context.Context) error {
 	var refusal error
 	var refused []string
+	if err := q.dropDisowned(ctx); err != nil {
+		return err
+	}
 	for _, p := range q.ready() {
 		if slices.ContainsFunc(refused, func(name string) bool { return within(p.Name, name) }) {
 			continue
@@ -151,10 +156,35 @@ func (q *putQueue) save() error {
 	}
 	file, pending := filepath.Join(q.spool.dir, putsFile), q.snapshot()
 	if q.saved = len(pending) > 0; q.saved {
-		return writeNote(file, pending)
+		return WriteNote(file, pending)
 	}
 	if err := os.Remove(file); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
+}
+
+// WhileOwner makes the files that describe the run depend on owns, which is asked
+// before they are stored. Once it says no, they are another server's to write.
+func (s *Spool) WhileOwner(owns func(context.Context) (bool, error)) {
+	s.puts.mu.Lock()
+	defer s.puts.mu.Unlock()
+	s.puts.owns = owns
+}
+
+func (q *putQueue) dropDisowned(ctx context.Context) error {
+	ownersOnly := func(p *put) bool { return !strings.Contains("/"+p.Name, "/"+record.TasksDir+"/") }
+	q.mu.Lock()
+	owns, needed := q.owns, slices.ContainsFunc(q.pending, ownersOnly)
+	q.mu.Unlock()
+	if owns == nil || !needed {
+		return nil
+	}
+	owner, err := owns(ctx)
+	if err == nil && !owner {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.pending = slices.DeleteFunc(q.pending, ownersOnly)
+	}
+	return err
 }

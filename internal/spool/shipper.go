@@ -139,9 +139,34 @@ func (s *shipper) send(ctx context.Context) error {
 	s.shipped.Store(size)
 	s.lastSent = time.Now()
 	if s.log.path == "" {
-		return unix.Fallocate(int(s.log.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, size)
+		return s.punch(size)
 	}
+	s.free(size)
 	return nil
+}
+
+// keptTail is how much of a shipped log stays on disk, in case the store loses its last block.
+const keptTail = 1 << 20
+
+// free gives shipped bytes back to the disk. The anchor moves past them first, so that nothing reads them again.
+func (s *shipper) free(shipped int64) {
+	a := s.note.Anchor
+	if gain := shipped - keptTail - a.Local; gain >= keptTail {
+		s.saveNote(anchor{Local: a.Local + gain, Stored: a.Stored + gain})
+		_ = s.punch(a.Local + gain) // Not every file system can.
+	}
+}
+
+func (s *shipper) punch(end int64) error {
+	return unix.Fallocate(int(s.log.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, end)
+}
+
+func (s *shipper) saveNote(a anchor) {
+	s.note = logNote{s.log.name, &a}
+	if s.log.path != "" && WriteNote(s.log.path+noteSuffix, s.note) != nil {
+		// On a full disk shipping matters most. A stale note would double bytes.
+		_ = os.Remove(s.log.path + noteSuffix)
+	}
 }
 
 // open finds out where the stored file ends, in terms of the local one.
@@ -168,12 +193,7 @@ func (s *shipper) open(ctx context.Context) (err error) {
 			return nil
 		}
 	}
-	note := logNote{s.log.name, &anchor{Local: shipped, Stored: stored}}
-	if s.log.path != "" && writeNote(s.log.path+noteSuffix, note) != nil {
-		// On a full disk shipping matters most. A stale note would double bytes.
-		_ = os.Remove(s.log.path + noteSuffix)
-	}
-	s.note = note
+	s.saveNote(anchor{Local: shipped, Stored: stored})
 	s.shipped.Store(shipped)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -41,6 +42,7 @@ type Spool struct {
 	run     blob.Store
 	dir     string
 	lock    *os.File
+	shield  *os.File
 	direct  bool // Logs are written straight into the store.
 	workers *retryworker.Group
 	log     logrus.FieldLogger
@@ -50,6 +52,7 @@ type Spool struct {
 	logs    map[*Log]struct{}
 	latest  map[string]*Log // The newest spooled log of each name.
 	mirrors map[*Mirror]struct{}
+	outputs map[string]bool // Reserved, and so not yet stored.
 	serial  int
 	losses  map[string]loss
 	closed  bool
@@ -70,8 +73,10 @@ func New(run blob.Store, o Options) *Spool {
 		s.log.Warnf("no directory for the spool, so output cannot outlast trouble with the store; set TMPDIR to a writable one: %v", err)
 	}
 	if root, ok := run.LocalPath(""); ok {
-		s.direct = s.dir == "" || sameFileSystem(root, s.dir)
+		dir := s.dir
+		s.direct, _ = blob.Guard(context.Background(), s.workers.Patience, root, func() (bool, error) { return dir == "" || sameFileSystem(root, dir), nil })
 	}
+	s.shield = shield(s.dir)
 	s.puts = startPuts(s)
 	return s
 }
@@ -88,6 +93,7 @@ func newSpool(run blob.Store, o Options) *Spool {
 			Log:      o.Log,
 		},
 		logs: map[*Log]struct{}{}, latest: map[string]*Log{}, mirrors: map[*Mirror]struct{}{}, losses: map[string]loss{},
+		outputs: map[string]bool{},
 	}
 }
 
@@ -168,6 +174,9 @@ func (s *Spool) Close(ctx context.Context) error {
 		m.files.Stop()
 	}
 	s.puts.worker.Stop()
+	if err == nil && len(s.outputs) > 0 {
+		err = errors.New("the output directory is not stored")
+	}
 	return errors.Join(s.release(err), s.takeLosses())
 }
 
@@ -176,12 +185,13 @@ func (s *Spool) release(missing error) error {
 	if s.dir == "" {
 		return missing
 	}
-	defer func() { _ = s.lock.Close() }()
+	defer func() { _, _ = s.lock.Close(), s.shield.Close() }()
 	if missing != nil {
+		_ = os.Remove(filepath.Join(s.dir, jobFile)) // The user is told of it, so it is no orphan.
 		return fmt.Errorf("%w\nThe data is kept in %s. When the store works again, run: muster sync %s",
 			errors.Join(missing, s.puts.save()), s.dir, console.Quote(s.dir))
 	}
-	if err := removeSpoolDir(s.dir); err != nil {
+	if err := RemoveAll(s.dir); err != nil {
 		s.log.Warnf("everything is stored, but the spool was not removed: %v", err)
 	}
 	return nil

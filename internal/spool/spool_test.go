@@ -302,15 +302,15 @@ func TestSyncFinishesAKeptSpool(t *testing.T) {
 				write(t, m.Dir(), "new", "2")
 				must(t, os.Remove(filepath.Join(m.Dir(), "old")))
 				pass(2 * testInterval)
-				wantSays(t, Sync(t.Context(), s.Dir(), openLocal, nil), "in use")
+				wantSays(t, Sync(t.Context(), s.Dir(), openLocal, nil, nil), "in use")
 				end(s)
-				must(t, Sync(t.Context(), s.Dir(), openLocal, nil))
+				must(t, Sync(t.Context(), s.Dir(), openLocal, nil, nil))
 				f.fail(nil)
 				wantStored(t, run, "log", "run 1\nshipped\nkept\n")
 				wantStored(t, run, "empty", "")
 				wantStored(t, run, "result.json", "{}")
 				wantList(t, run, "files", "new")
-				wantSays(t, Sync(t.Context(), s.Dir(), openLocal, nil), "not a spool")
+				wantSays(t, Sync(t.Context(), s.Dir(), openLocal, nil, nil), "not a spool")
 			})
 		})
 	}
@@ -323,9 +323,12 @@ func TestFileThatVouchesForALogNeverArrivesFirst(t *testing.T) {
 		"sync after Close": func(t *testing.T, f *faulty, s *Spool) {
 			wantIs(t, s.Close(t.Context()), blob.ErrQuota)
 			wantList(t, openStore(t, f.dir), "", "other")
-			must(t, Sync(t.Context(), s.Dir(), openLocal, nil))
+			must(t, Sync(t.Context(), s.Dir(), openLocal, nil, nil))
 		},
-		"sync after a kill": func(t *testing.T, _ *faulty, s *Spool) { kill(s); must(t, Sync(t.Context(), s.Dir(), openLocal, nil)) },
+		"sync after a kill": func(t *testing.T, _ *faulty, s *Spool) {
+			kill(s)
+			must(t, Sync(t.Context(), s.Dir(), openLocal, nil, nil))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			spoolTest(t, func(t *testing.T, f *faulty, run blob.Store, s *Spool, _ *logtest.Hook) {
@@ -358,7 +361,7 @@ func TestSyncAfterTheRunWasContinued(t *testing.T) {
 		appendTo(t, f.dir+"/events", "{event: 3}\n")
 		must(t, run.Put(t.Context(), "run.json", strings.NewReader("continued")))
 		must(t, os.Chtimes(filepath.Join(s.Dir(), putsFile), time.Time{}, time.Now())) // The bubble's year is 2000.
-		must(t, Sync(t.Context(), s.Dir(), openLocal, nil))
+		must(t, Sync(t.Context(), s.Dir(), openLocal, nil, nil))
 		wantStored(t, run, "events", "{event: 1}\n{event: 3}\n{event: 2}\n")
 		wantStored(t, run, "run.json", "continued")
 	})
@@ -367,6 +370,6 @@ func TestSyncAfterTheRunWasContinued(t *testing.T) {
 func TestSyncLeavesOtherDirectoriesAlone(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir, storeFile, t.TempDir())
-	wantSays(t, Sync(t.Context(), dir, openLocal, nil), "not a spool")
+	wantSays(t, Sync(t.Context(), dir, openLocal, nil, nil), "not a spool")
 	wantList(t, openStore(t, dir), "", storeFile)
 }

@@ -18,6 +18,8 @@ import (
 //	puts.json      whole files that the store did not take
 //	log.N          a log's bytes, and in log.N.json where they go
 //	mirror.N/      a mirror's files and journal, and in mirror.N.json where they go
+//	output.N/      what the caller needs to finish an output directory
+//	job            the instance of the job, while an executor of it has the spool
 //	scratch/       the caller's
 const (
 	storeFile    = "store"
@@ -26,6 +28,9 @@ const (
 	mirrorPrefix = "mirror."
 	noteSuffix   = ".json"
 	scratchDir   = "scratch"
+	outputPrefix = "output."
+	jobFile      = "job"
+	dirPrefix    = "muster-spool-"
 
 	spoolMagic = "muster spool 1\n" // Opens storeFile.
 )
@@ -51,7 +56,7 @@ func makeSpoolDirIn(parent, location string) (dir string, lock *os.File, err err
 	if parent, err = filepath.Abs(parent); err != nil {
 		return "", nil, err
 	}
-	if dir, err = os.MkdirTemp(parent, "muster-spool-"); err != nil {
+	if dir, err = os.MkdirTemp(parent, dirPrefix); err != nil {
 		return "", nil, err
 	}
 	err = errors.Join(
@@ -76,13 +81,28 @@ func lockSpoolDir(dir string) (*os.File, error) {
 	// Other errors mean a file system without locks, which can still spool.
 	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
 		_ = f.Close()
-		return nil, fmt.Errorf("%s is in use by a running muster; wait for that to end", dir)
+		return nil, fmt.Errorf("%s %w; wait for that to end", dir, ErrInUse)
 	}
 	return f, nil
 }
 
-// removeSpoolDir also removes directories that the command made read-only.
-func removeSpoolDir(dir string) error {
+// The reasons for which Sync leaves a directory alone.
+var (
+	ErrInUse   = errors.New("is in use by a running muster")
+	ErrNoSpool = errors.New("is not a spool")
+)
+
+// shield keeps systemd-tmpfiles out of a directory for as long as the result is open.
+func shield(dir string) *os.File {
+	f, err := os.Open(dir)
+	if err == nil {
+		_ = unix.Flock(int(f.Fd()), unix.LOCK_SH|unix.LOCK_NB) // A file system may have no locks.
+	}
+	return f
+}
+
+// RemoveAll also removes directories that the command made read-only.
+func RemoveAll(dir string) error {
 	if os.RemoveAll(dir) == nil {
 		return nil
 	}
@@ -95,8 +115,8 @@ func removeSpoolDir(dir string) error {
 	return os.RemoveAll(dir)
 }
 
-// writeNote replaces a JSON file atomically.
-func writeNote(file string, note any) error {
+// WriteNote replaces a JSON file atomically.
+func WriteNote(file string, note any) error {
 	data, err := json.Marshal(note)
 	if err != nil {
 		return err
@@ -107,7 +127,8 @@ func writeNote(file string, note any) error {
 	return os.Rename(file+".new", file)
 }
 
-func readNote(file string, note any) error {
+// ReadNote decodes one.
+func ReadNote(file string, note any) error {
 	data, err := os.ReadFile(file)
 	if err != nil {
 		return err

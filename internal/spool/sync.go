@@ -17,7 +17,7 @@ import (
 
 // Sync finishes the upload of a spool that Close kept or whose process was
 // killed, and then removes it. It refuses a spool that is still in use.
-func Sync(ctx context.Context, dir string, open func(ctx context.Context, location string) (blob.Store, error), log logrus.FieldLogger) error {
+func Sync(ctx context.Context, dir string, open func(ctx context.Context, location string) (blob.Store, error), log logrus.FieldLogger, finish Finisher) error {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return err
@@ -28,7 +28,7 @@ func Sync(ctx context.Context, dir string, open func(ctx context.Context, locati
 		return fmt.Errorf("%w; run this as the user who ran the job", err)
 	}
 	if err != nil || !strings.HasPrefix(string(location), spoolMagic) {
-		return fmt.Errorf("%s is not a spool; give the muster-spool-* directory that the job's last message named", dir)
+		return fmt.Errorf("%s %w; give the muster-spool-* directory that the job's last message named", dir, ErrNoSpool)
 	}
 	lock, err := lockSpoolDir(dir)
 	if err != nil {
@@ -61,7 +61,16 @@ func Sync(ctx context.Context, dir string, open func(ctx context.Context, locati
 		s.mirrors[m] = struct{}{}
 		m.files.Start()
 	}
-	return s.Close(ctx)
+	// The run's record goes first: it says whether the server is gone.
+	_ = s.puts.flush(ctx) // Close tries again, and reports.
+	for _, home := range kept.outputs {
+		if failure := finish(ctx, run, s, home); failure != nil {
+			err, s.outputs[home] = errors.Join(err, failure), true
+		} else {
+			s.Unreserve(home)
+		}
+	}
+	return errors.Join(err, s.Close(ctx))
 }
 
 // kept is the unfinished work in a spool's directory.
@@ -69,6 +78,7 @@ type kept struct {
 	puts    []*put
 	logs    []*Log
 	mirrors []*Mirror
+	outputs []string
 }
 
 func readKept(ctx context.Context, s *Spool) (k kept, err error) {
@@ -88,6 +98,8 @@ func readKept(ctx context.Context, s *Spool) (k kept, err error) {
 		switch {
 		case entry.Name() == putsFile:
 			k.puts, err = keptPuts(ctx, s)
+		case entry.IsDir() && strings.HasPrefix(stem, outputPrefix):
+			k.outputs = append(k.outputs, filepath.Join(s.dir, stem))
 		case isNote && strings.HasPrefix(stem, logPrefix):
 			var l *Log
 			if l, err = keptLog(s, filepath.Join(s.dir, stem)); err == nil {
@@ -107,10 +119,10 @@ func readKept(ctx context.Context, s *Spool) (k kept, err error) {
 
 func keptLog(s *Spool, file string) (*Log, error) {
 	var note logNote
-	if err := readNote(file+noteSuffix, &note); err != nil {
+	if err := ReadNote(file+noteSuffix, &note); err != nil {
 		return nil, err
 	}
-	f, err := os.Open(file)
+	f, err := os.OpenFile(file, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +142,7 @@ func keptPuts(ctx context.Context, s *Spool) ([]*put, error) {
 		return nil, err
 	}
 	var all, current []*put
-	if err := readNote(file, &all); err != nil {
+	if err := ReadNote(file, &all); err != nil {
 		return nil, err
 	}
 	for _, p := range all {

@@ -1,0 +1,103 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"muster/internal/checkpoint"
+	"muster/internal/event"
+	"muster/internal/ledger"
+	"muster/internal/record"
+	"muster/internal/search"
+	"muster/reservation"
+)
+
+// startKeeper also takes over the restore points of a run that is no search.
+func (j *Job) startKeeper(ctx context.Context, o Options) error {
+	options := checkpoint.Options{Keep: checkpoint.DefaultKeep, Markers: o.SaveMarkers, Own: o.RestoreOwn, FromPoint: o.FromPoint}
+	if o.KeepPoints != nil {
+		options.Keep = *o.KeepPoints
+	}
+	c := checkpoint.Config{
+		Options: options, Run: j.run, Ledger: j.ledger, Workers: j.spool.Workers(), Superseded: j.supersede,
+		Tell: func(place int, piece []byte) {
+			<-j.serving
+			j.server.Tell(place, piece)
+		},
+		Kept: func(scope string, points []record.Point, restores []record.Restore) {
+			j.recorder.add(nil, event.Kept{Scope: scope, Points: points, Restores: restores})
+		},
+	}
+	if !j.config.OneHost { // There a lost member is killed.
+		c.StopTime = j.config.Grace + time.Second
+	}
+	j.keeper = checkpoint.NewKeeper(c)
+	j.spool.WhileOwner(j.ownsRun)
+	if o.Search != nil {
+		return nil
+	}
+	return j.keeper.Load(ctx, "")
+}
+
+// ownsRun looks for a later server's claim.
+func (j *Job) ownsRun(ctx context.Context) (bool, error) {
+	err := j.ledger.Check(ctx)
+	if errors.Is(err, ledger.ErrSuperseded) {
+		j.supersede()
+		return false, nil
+	}
+	return true, err
+}
+
+func (j *Job) supersede() {
+	if !j.superseded.Swap(true) {
+		go func() {
+			<-j.serving
+			j.server.Halt(ownFailure(record.ReasonLost, errors.New("another server has taken over the run, so this one stops")), 0)
+		}()
+	}
+}
+
+// keepPoints gives the keeper an event, and adds what it knows. An attempt's
+// end is held back until its files are stored.
+func (j *Job) keepPoints(e event.Event) event.Event {
+	j.keeper.Observe(e)
+	scope := ""
+	if e.Trial != nil {
+		scope = e.Trial.Dir
+	}
+	switch d := e.Detail.(type) {
+	case event.Assigned:
+		d.Point = j.keeper.Newest(scope)
+		e.Detail = d
+	case event.Restart:
+		_ = j.keeper.Flush(j.hurried, scope) // The next attempt tries again, and reports.
+	case event.Ended:
+		j.noteUnstored(j.keeper.FinishAll(j.hurried))
+		if j.unstored != nil && d.Verdict.Cause == nil {
+			e.Detail = event.Ended{Verdict: event.Verdict(ownFailure(record.ReasonStore, j.unstored))}
+		} else if j.unstored != nil && !j.superseded.Load() {
+			j.log.Error(j.unstored)
+		}
+	}
+	return e
+}
+
+func (j *Job) noteUnstored(err error) {
+	if err != nil && j.unstored == nil {
+		j.unstored = fmt.Errorf("the last restore point is not stored: %w.\nContinuing the run with --run-id finishes it", err)
+	}
+}
+
+// settledTrials holds a trial's result back until its files are stored.
+type settledTrials struct {
+	reservation.Trials
+	job *Job
+}
+
+func (t settledTrials) Report(trial search.Trial, v reservation.Verdict, metric *float64) *reservation.Verdict {
+	t.job.noteUnstored(t.job.keeper.Finish(t.job.hurried, trial.Dir))
+	return t.Trials.Report(trial, v, metric)
+}

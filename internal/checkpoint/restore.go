@@ -1,0 +1,300 @@
+package checkpoint
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"muster/internal/blob"
+	"muster/internal/record"
+	"muster/internal/retryworker"
+)
+
+// A restorer makes a directory hold a point. It leaves logs alone.
+type restorer struct {
+	run     blob.Store // The run's or trial's directory.
+	dir     string
+	staging string // On the same file system, and out of the command's sight.
+	shared  bool
+	have    map[string]restored // Files that are known to be as a point has them.
+}
+
+type restored struct {
+	data  string
+	stamp stamp
+}
+
+func (r *restorer) path(e entry) string { return filepath.Join(r.dir, record.Unescape(e.Name)) }
+
+// restore is for a directory that no command is using. It fetches only what the
+// directory lacks, and what is named in suspect.
+func (r *restorer) restore(ctx context.Context, w *retryworker.Worker, point files, suspect map[string]bool) error {
+	if err := os.MkdirAll(r.dir, 0o777); err != nil {
+		return err
+	}
+	present, _, err := newTree(r.dir).scan(everything)
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(present, func(a, b change) int { return strings.Compare(b.Name, a.Name) })
+	for _, c := range present {
+		if c.Kind == directory && c.Mode&0o700 != 0o700 {
+			_ = os.Chmod(r.path(c.entry), c.Mode|0o700) // If that fails, so does what needs it.
+		}
+	}
+	right := map[string]bool{}
+	for _, c := range present {
+		e, wanted := point[c.Name]
+		switch right[c.Name] = wanted && !suspect[c.Name] && r.holds(w, e, c.entry); {
+		case right[c.Name]:
+		case c.Kind != directory || wanted:
+			err = errors.Join(err, os.RemoveAll(r.path(c.entry)))
+		case !r.shared && isStepDirectory(c.Name): // Its logs are stored, and alone they would pass for a save.
+			err = errors.Join(err, os.RemoveAll(r.path(c.entry)))
+		default:
+			_ = os.Remove(r.path(c.entry)) // It stays if it has logs.
+		}
+	}
+	if err != nil {
+		return err
+	}
+	jobs, err := r.fetch(ctx, w, point, func(e entry) bool { return !right[e.Name] })
+	if err == nil {
+		err = r.place(point, jobs)
+	}
+	if err == nil {
+		err = r.setAttributes(point)
+	}
+	return err
+}
+
+func isStepDirectory(dir string) bool { return stepDirectory().MatchString(path.Base(dir) + "/") }
+
+// holds reports whether what was found is e, apart from its mode and time.
+func (r *restorer) holds(w *retryworker.Worker, e, found entry) bool {
+	switch {
+	case e.Kind != found.Kind || e.Target != found.Target || e.Size != found.Size:
+		return false
+	case e.Kind != regular || r.unchanged(e):
+		return true
+	case e.Sum == "":
+		return r.shared && e.Time == found.Time
+	}
+	s := &summer{}
+	err := withFile(r.path(e), func(f *os.File) error {
+		s.r = f
+		_, err := blob.Copy(io.Discard, w.Meter("check "+e.Name, s, 0, e.Size))
+		return err
+	})
+	return err == nil && formatSum(s.sum) == e.Sum
+}
+
+// unchanged reports whether e was restored, and nothing has touched it since.
+func (r *restorer) unchanged(e entry) bool {
+	info, err := os.Lstat(r.path(e))
+	return err == nil && r.have[e.Name] == restored{e.Data, stampOf(info)}
+}
+
+// fetch puts the data of the entries that are wanted in the staging directory.
+func (r *restorer) fetch(ctx context.Context, w *retryworker.Worker, point files, wanted func(entry) bool) ([]*job, error) {
+	var jobs, downloads []*job
+	var size int64
+	for _, e := range point.sorted() {
+		if !wanted(e) {
+			continue
+		}
+		j := &job{change: change{entry: e}}
+		if jobs = append(jobs, j); e.Kind == regular && !point.isSecondName(e) {
+			j.source = filepath.Join(r.staging, fmt.Sprintf("%x-%s", crc32.ChecksumIEEE([]byte(e.Data)), strconv.Itoa(len(downloads))))
+			if _, err := os.Lstat(j.source); err != nil { // Otherwise an earlier try has fetched it.
+				size += e.Size - e.Holes
+			} else {
+				j.done = true
+			}
+			downloads = append(downloads, j)
+		}
+	}
+	if len(downloads) == 0 {
+		return jobs, nil
+	}
+	if !r.shared && !hasRoom(r.dir, size) {
+		return nil, fmt.Errorf("the restore point needs %d MB more in %s: %w.\n"+
+			"Choose a larger --spool-dir, or give the job --restore own if each rank reads only its own files and the lead's", size>>20, r.dir, unix.ENOSPC)
+	}
+	if err := os.MkdirAll(r.staging, 0o700); err != nil {
+		return nil, err
+	}
+	return jobs, each(ctx, downloads, func(ctx context.Context, j *job) error {
+		part := j.source + ".part"
+		if err := errors.Join(os.RemoveAll(part), r.fetchFile(ctx, w, j.entry, part)); err != nil {
+			return err
+		}
+		w.Advance(part, j.Size+1)
+		return os.Rename(part, j.source)
+	})
+}
+
+// isSecondName reports whether e is a hard link to another file of the point.
+func (f files) isSecondName(e entry) bool {
+	first, ok := f[e.Same]
+	return ok && first.Same == "" && first.Sum == e.Sum && first.looksLike(e)
+}
+
+func (r *restorer) fetchFile(ctx context.Context, w *retryworker.Worker, e entry, place string) (err error) {
+	if local, _ := r.run.LocalPath(e.Data); r.shared {
+		return withFile(local, func(f *os.File) error { return copyFile(ctx, w, f, place, e) })
+	}
+	// The server moves data into files/, and out again before it is replaced.
+	for _, name := range []string{e.Data, path.Join(record.FilesDir, storedName(e.Name)), e.Data} {
+		if err = r.download(ctx, w, name, e, place); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errChanged) {
+			return err
+		}
+	}
+	return fmt.Errorf("%s of the restore point is missing from the store, or damaged: %w.\n"+
+		"`muster show` lists the points; continue from an earlier one with --from-point", r.run.URI(path.Join(record.FilesDir, e.Name)), fs.ErrInvalid)
+}
+
+func (r *restorer) download(ctx context.Context, w *retryworker.Worker, name string, e entry, place string) error {
+	from, err := r.run.Open(ctx, name, 0)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenFile(place, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	out := &receiver{file: to, sparse: e.Holes > 0, worker: w}
+	_, err = blob.Copy(out, io.LimitReader(from, e.Size+1))
+	if err == nil && (out.offset != e.Size || e.Sum != "" && formatSum(out.sum) != e.Sum) {
+		err = errChanged
+	}
+	return errors.Join(err, to.Truncate(e.Size), to.Close())
+}
+
+// receiver writes a download, and sums it.
+type receiver struct {
+	file   *os.File
+	sparse bool // Runs of zeros become holes.
+	worker *retryworker.Worker
+	offset int64
+	sum    uint32
+}
+
+var zeros [4096]byte
+
+func (r *receiver) Write(p []byte) (int, error) {
+	r.sum = crc32.Update(r.sum, castagnoli(), p)
+	step := len(p)
+	if r.sparse {
+		step = len(zeros)
+	}
+	for block := range slices.Chunk(p, max(step, 1)) {
+		if !r.sparse || !bytes.Equal(block, zeros[:len(block)]) {
+			if _, err := r.file.WriteAt(block, r.offset); err != nil {
+				return 0, err
+			}
+		}
+		r.offset += int64(len(block))
+	}
+	r.worker.Advance(r.file.Name(), r.offset)
+	return len(p), nil
+}
+
+// place gives fetched entries their names, oldest first, so that a marker follows its data.
+// Going through a Root keeps every write inside, whatever links lie there.
+func (r *restorer) place(point files, jobs []*job) error {
+	root, err := os.OpenRoot(r.dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	rank := func(j *job) (int, int64) {
+		if j.Kind == directory {
+			return 0, 0
+		}
+		return 1 + oneIf(j.source == ""), j.Time + int64(oneIf(slices.Contains(knownMarkers, path.Base(j.Name))))
+	}
+	slices.SortStableFunc(jobs, func(a, b *job) int {
+		rankA, timeA := rank(a)
+		rankB, timeB := rank(b)
+		return cmp.Or(cmp.Compare(rankA, rankB), cmp.Compare(timeA, timeB))
+	})
+	for _, j := range jobs {
+		name, temp := record.Unescape(j.Name), blob.TempName()
+		if info, err := root.Lstat(name); err == nil && info.IsDir() != (j.Kind == directory) {
+			_ = root.RemoveAll(name) // If that fails, so does what follows.
+		}
+		switch target := record.Unescape(j.Target); {
+		case j.Kind == directory:
+			err, temp = root.MkdirAll(name, 0o777), name
+		case j.Kind == symlink && path.IsAbs(target):
+			err = root.Symlink(filepath.Join(r.dir, target), temp)
+		case j.Kind == symlink:
+			err = root.Symlink(target, temp)
+		case j.source == "":
+			err = root.Link(record.Unescape(j.Same), temp)
+		default:
+			err = errors.Join(setAttributes(j.source, j.entry), os.Rename(j.source, filepath.Join(r.dir, temp)))
+		}
+		if err == nil && temp != name {
+			err = root.Rename(temp, name)
+			_ = root.Remove(temp) // A rename between two names of one file leaves both.
+		}
+		if err != nil {
+			return fmt.Errorf("cannot restore %s: %w", r.path(j.entry), err)
+		}
+	}
+	for _, j := range jobs {
+		r.remember(j.entry)
+		r.remember(point[j.Same])
+	}
+	return os.RemoveAll(r.staging)
+}
+
+func (r *restorer) remember(e entry) {
+	if info, err := os.Lstat(r.path(e)); err == nil && e.Name != "" && !r.shared {
+		r.have[e.Name] = restored{e.Data, stampOf(info)}
+	}
+}
+
+// setAttributes comes last, since making a name moves its directory's time.
+func (r *restorer) setAttributes(point files) (err error) {
+	clear(r.have)
+	for _, e := range slices.Backward(point.sorted()) {
+		// On a shared directory, a file that was found right may be another user's.
+		if failure := setAttributes(r.path(e), e); !r.shared {
+			err = cmp.Or(err, failure)
+		}
+	}
+	for _, e := range point {
+		r.remember(e)
+	}
+	return err
+}
+
+func setAttributes(name string, e entry) error {
+	info, err := os.Lstat(name)
+	if err == nil && info.Mode().Type() != fs.ModeSymlink && info.Mode()&keptModes != e.Mode {
+		err = os.Chmod(name, e.Mode)
+	}
+	if err == nil && info.ModTime().UnixNano() != e.Time {
+		times := []unix.Timespec{unix.NsecToTimespec(time.Now().UnixNano()), unix.NsecToTimespec(e.Time)}
+		err = unix.UtimesNanoAt(unix.AT_FDCWD, name, times, unix.AT_SYMLINK_NOFOLLOW)
+	}
+	return err
+}

@@ -1,5 +1,0 @@
-package checkpoint
-
-import "time"
-
-const pushInterval = 100 * time.Millisecond
