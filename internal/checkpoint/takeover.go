@@ -70,8 +70,8 @@ func (p *points) readEnding(ctx context.Context, r role) (end ending, err error)
 		return ending{Exit: lost}, nil
 	}
 	p.worker.Advance(r.Writer, 0)
-	named, newest := p.named(), p.newest()
-	end.Changes = slices.DeleteFunc(end.Changes, func(c change) bool { return named[c.Data] || c.Kind == moved && c.Version <= p.state.Open.Moved })
+	newest := p.newest()
+	end.Changes = p.uncommitted(end.Changes)
 	for i, c := range slices.Backward(end.Changes) {
 		if !c.hasData() || err != nil {
 			continue
@@ -84,6 +84,12 @@ func (p *points) readEnding(ctx context.Context, r role) (end ending, err error)
 		p.worker.Advance(c.Data, 0)
 	}
 	return end, err
+}
+
+// uncommitted leaves out the changes that a point took before their member could hear of it.
+func (p *points) uncommitted(changes []change) []change {
+	named := p.named()
+	return slices.DeleteFunc(changes, func(c change) bool { return named[c.Data] || c.Kind == moved && c.Version <= p.state.Open.Moved })
 }
 
 // judge settles an attempt from its members' last words alone.

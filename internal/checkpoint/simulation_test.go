@@ -1,0 +1,513 @@
+package checkpoint
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"muster/internal/retryworker"
+)
+
+var (
+	schedules = flag.Int("schedules", 300, "how many schedules the simulation tries for each style")
+	onlySeed  = flag.Uint64("seed", 0, "try only this schedule, and print its course")
+)
+
+const (
+	simInterval = 2 * time.Second
+	simSaves    = 7
+	wholeSize   = 1 << 20
+)
+
+// world is one schedule: trainers, members, a network and a store around the real rules.
+type world struct {
+	style    style
+	random   *rand.Rand
+	sabotage func(*rules)
+	trace    func(string, ...any)
+	fault    error
+
+	now    time.Duration
+	agenda []timed
+	upload time.Duration // The longest that one takes.
+
+	store  map[string]content
+	point  files
+	habits map[string]habits
+	moved  int
+	serial int
+
+	rules      *rules // nil once the server has died.
+	wake       time.Duration
+	storeFree  time.Duration
+	hosts      []*host
+	disturbed  time.Duration         // When the first death came.
+	saved      map[int]time.Duration // When each save was finished.
+	rolledBack map[string]bool
+}
+
+type timed struct {
+	at time.Duration
+	do func()
+}
+
+func (w *world) upTo(d time.Duration) time.Duration { return time.Duration(w.random.Int64N(int64(d) + 1)) }
+
+func (w *world) at(at time.Duration, do func()) {
+	i, _ := slices.BinarySearchFunc(w.agenda, at, func(t timed, at time.Duration) int { return cmp.Or(cmp.Compare(t.at, at), -1) })
+	w.agenda = slices.Insert(w.agenda, i, timed{at, do})
+}
+
+func (w *world) failf(format string, args ...any) {
+	w.fault = cmp.Or(w.fault, fmt.Errorf("at %v: %s", w.now, fmt.Sprintf(format, args...)))
+}
+
+// host is a trainer's disk, and the member that watches it.
+type host struct {
+	*world
+	rank     int
+	skew     time.Duration
+	disk     map[string]simFile
+	unsent   []change
+	pending  map[string]change
+	version  int
+	flight   int
+	landsAt  time.Duration
+	up, down time.Duration // When each direction of its connection is free.
+
+	blocked, ended, dead bool
+	last                 *ending
+}
+
+type simFile struct {
+	content
+	dir, open bool
+}
+
+func (h *host) note(name string, c change) {
+	f := h.disk[name]
+	h.version++
+	if c.Name, c.Version, c.Open, c.Time = name, h.version, f.open, int64(h.now+h.skew); f.dir && c.Kind == regular {
+		c.Kind = directory
+	} else if c.Size = wholeSize / 3; f.whole {
+		c.Size = wholeSize
+	}
+	if !strings.HasSuffix(name, ".pt") {
+		c.Size = 20
+	}
+	if len(h.unsent) == 0 {
+		h.at(h.now+h.upTo(pushInterval), h.push)
+	}
+	whole := c
+	if earlier, ok := h.pending[c.key()]; ok {
+		whole = c.after(earlier)
+	}
+	h.pending[c.key()] = whole
+	if i := slices.IndexFunc(h.unsent, func(u change) bool { return u.key() == c.key() }); i >= 0 {
+		c, h.unsent = c.after(h.unsent[i]), slices.Delete(h.unsent, i, i+1)
+	}
+	h.unsent = append(h.unsent, c)
+}
+
+func (h *host) below(dir string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(h.disk)), func(name string) bool { return !within(name, dir) })
+}
+
+func (h *host) perform(o op) {
+	_, existed := h.disk[o.name]
+	switch {
+	case h.ended || h.blocked:
+	case o.verb == "barrier":
+		h.blocked = h.disturbed > 0
+	case o.verb == "open":
+		h.disk[o.name] = simFile{content: content{step: o.step}, open: true}
+		h.note(o.name, change{New: !existed})
+	case o.verb == "close":
+		h.disk[o.name] = simFile{content: content{o.step, true}}
+		h.note(o.name, change{Writes: 1})
+	case o.verb == "mkdir" && !existed:
+		h.disk[o.name] = simFile{dir: true}
+		h.note(o.name, change{New: true})
+	case o.verb != "mkdir" && existed:
+		if o.verb == "rename" {
+			h.note(o.to, change{entry: entry{Kind: moved}, From: o.name})
+			for _, name := range h.below(o.name) {
+				to := o.to + name[len(o.name):]
+				_, removed := h.pending[to]
+				h.disk[to] = h.disk[name]
+				h.note(to, change{New: !removed, Renamed: true, Writes: oneIf(!h.disk[to].dir)})
+			}
+		}
+		for _, name := range slices.Backward(h.below(o.name)) {
+			h.note(name, change{Removed: true})
+			delete(h.disk, name)
+		}
+	}
+}
+
+// delay is the network's, with now and then a pause of a whole process.
+func (w *world) delay(free *time.Duration) time.Duration {
+	*free = max(*free, w.now+w.upTo(5*time.Millisecond)+w.upTo(500*time.Millisecond)*time.Duration(oneIf(w.random.IntN(200) == 0)))
+	return *free
+}
+
+func (h *host) send(r report) {
+	if !h.dead {
+		h.at(h.delay(&h.up), func() { h.step(message{h.rank, r}) })
+	}
+}
+
+func (h *host) push() {
+	if len(h.unsent) > 0 {
+		h.send(report{Changes: h.unsent})
+		h.unsent = nil
+	}
+}
+
+func (h *host) put(c change, round string) change {
+	h.serial++
+	c.Data = fmt.Sprintf("data/%s/%d", round, h.serial)
+	h.store[c.Data] = h.disk[c.Name].content
+	return c
+}
+
+func (h *host) obey(o order) {
+	if r := o.Release; r != nil && h.last == nil {
+		maps.DeleteFunc(h.pending, func(key string, c change) bool { return c.Version <= r.Done[key] })
+		h.flight *= oneIf(h.flight != r.Round)
+	}
+	r := o.Round
+	if r == nil || h.ended {
+		return
+	}
+	h.push()
+	if h.send(report{Scanned: r.Number}); len(r.Wants) == 0 {
+		return
+	}
+	var captured []change
+	for _, want := range r.Wants {
+		switch c := h.pending[want.Name]; {
+		case want.Version != 0 && c.Version != want.Version:
+			h.send(report{Void: r.Number})
+			return
+		case c.hasData() && c.Version > 0 && (!c.Open || want.Open):
+			captured = append(captured, h.put(c, fmt.Sprint(r.Number)))
+		}
+	}
+	h.flight, h.landsAt = r.Number, h.now+h.upTo(h.upload)*time.Duration(oneIf(slices.ContainsFunc(captured, func(c change) bool { return c.Size > 20 })))
+	h.at(h.landsAt, func() {
+		if h.flight == r.Number {
+			h.send(report{Stored: r.Number, Files: captured})
+			for _, c := range captured {
+				if h.ended && h.pending[c.Name].Version == c.Version {
+					h.pending[c.Name] = c
+				}
+			}
+		}
+	})
+}
+
+// end is the end of the command, which closes its files as they are.
+func (h *host) end(exit Exit) {
+	if h.ended {
+		return
+	}
+	h.ended = true
+	for _, name := range slices.Sorted(maps.Keys(h.disk)) {
+		if f := h.disk[name]; f.open {
+			f.open = exit == Stopped // Only then has muster seen it open.
+			h.disk[name] = f
+			h.note(name, change{Writes: 1})
+		}
+	}
+	h.at(max(h.now, h.landsAt)+h.upTo(h.upload)+time.Millisecond, func() {
+		if h.push(); h.dead {
+			return
+		}
+		h.last = &ending{Exit: exit}
+		for _, c := range slices.SortedFunc(maps.Values(h.pending), byVersion) {
+			if c.hasData() && c.Data == "" {
+				c = h.put(c, lastRound)
+			}
+			h.last.Changes = append(h.last.Changes, c)
+		}
+		h.send(report{End: h.last})
+	})
+}
+
+func (w *world) step(in input) {
+	if w.rules == nil {
+		return
+	}
+	w.sabotage(w.rules)
+	out := w.rules.step(time.Time{}.Add(time.Hour+w.now), in)
+	if _, isTick := in.(tick); !isTick || len(out.orders) > 0 {
+		w.trace("%v %T%+v: %d orders", w.now, in, in, len(out.orders))
+	}
+	for _, d := range out.orders {
+		h := w.hosts[d.to]
+		w.at(w.delay(&h.down), func() { h.obey(d.order) })
+	}
+	for _, c := range out.commits {
+		// A store error is retried, so to the rules it is only a longer wait.
+		w.storeFree = max(w.storeFree, w.now) + w.upTo(50*time.Millisecond) + w.upTo(3*time.Second)*time.Duration(oneIf(w.random.IntN(10) == 0))
+		w.at(w.storeFree, func() {
+			if w.rules != nil {
+				w.apply(c)
+				w.step(committed{c.round})
+			}
+		})
+	}
+	if wake := out.wake.Sub(time.Time{}.Add(time.Hour)); !out.wake.IsZero() && wake != w.wake {
+		w.wake = wake
+		w.at(max(wake, w.now), func() {
+			w.wake *= time.Duration(oneIf(w.wake != wake))
+			w.step(tick{})
+		})
+	}
+}
+
+// apply does the store's work, and checks that the newest point is whole.
+func (w *world) apply(c commit) {
+	maps.Copy(w.habits, c.habits)
+	if w.moved = max(w.moved, c.moved); c.files != nil {
+		w.point = c.files
+	}
+	for _, e := range c.rolledBack {
+		w.rolledBack[e.Data] = true
+	}
+	maps.DeleteFunc(w.store, func(data string, _ content) bool {
+		return slices.Contains(c.superseded, data) || slices.ContainsFunc(c.garbage, func(round int) bool { return within(data, fmt.Sprint("data/", round)) })
+	})
+	w.trace("%v commit %v; rolled back %d: %s", w.now, w.restored(), len(c.rolledBack), c.why)
+	if _, err := w.style.load(w.restored()); err != nil {
+		w.failf("the point is not whole: %v", err)
+	}
+}
+
+func (w *world) restored() map[string]content {
+	disk := map[string]content{}
+	for name, e := range w.point {
+		c, stored := w.store[e.Data]
+		if disk[name] = c; !stored && e.Kind == regular {
+			w.failf("the data of %s is not in the store", name)
+		}
+	}
+	return disk
+}
+
+// plan lays out the saves after a step, and gives the time of the last one's end.
+func (w *world) plan(first int) (end time.Duration) {
+	scripts, period := make([]*script, len(w.hosts)), 45*time.Second+w.upTo(time.Minute)
+	for rank := range scripts {
+		scripts[rank] = &script{random: w.random, rank: rank, now: w.now}
+	}
+	if w.random.IntN(3) == 0 && !w.style.unrelated || w.style.overlaps {
+		period = 3*time.Second + w.upTo(5*time.Second)
+	}
+	for step := first; step < first+simSaves; step++ {
+		for _, s := range scripts {
+			// A first save with a pause as long as the interval cannot be told from two.
+			s.step, s.pause, s.now = step, 400*time.Millisecond, s.now+period
+			if step > first && period > 30*time.Second && w.random.IntN(4) == 0 || step > first && w.style.overlaps {
+				s.pause = 10 * time.Second
+			}
+			if w.style.unrelated {
+				s.now += w.upTo(period)
+			}
+		}
+		for _, phase := range w.style.phases {
+			for _, s := range scripts {
+				phase(s)
+				end = max(end, s.now)
+			}
+			for _, s := range scripts[:len(scripts)*oneIf(!w.style.unrelated)] {
+				s.now = end
+				s.do("barrier", "", "")
+			}
+		}
+		w.saved[step] = scripts[0].now
+	}
+	if end = max(end, scripts[0].now); w.style.progress {
+		s := &script{random: w.random, now: w.now}
+		for s.now < end-time.Second {
+			s.now += 700 * time.Millisecond
+			s.do("open", "progress.txt", "")
+			s.do("close", "progress.txt", "")
+		}
+		scripts[0].ops = append(scripts[0].ops, s.ops...)
+	}
+	for rank, s := range scripts {
+		for _, o := range s.ops {
+			w.at(o.at, func() { w.hosts[rank].perform(o) })
+		}
+	}
+	return end
+}
+
+// disturb ends the attempt in one of the ways that attempts end.
+func (w *world) disturb(known bool) {
+	victim, noticed := w.hosts[w.random.IntN(len(w.hosts))], w.upTo(20*time.Millisecond)
+	// Only a signal or a loss shows that a first save was cut short.
+	switch how := w.random.IntN(2 + 2*oneIf(known)); how {
+	case 0:
+		victim.dead, victim.ended, noticed = true, true, w.upTo(10*time.Second)
+		w.at(max(victim.up, w.now+noticed), func() { w.step(message{victim.rank, report{End: &ending{Exit: lost}}}) })
+	case 1:
+		victim.end(Killed)
+	case 2:
+		victim.end(Failed)
+	case 3:
+		w.rules, noticed = nil, w.upTo(10*time.Second)
+	}
+	w.disturbed = w.now
+	w.trace("%v disturbed %d; the server lives: %v", w.now, victim.rank, w.rules != nil)
+	w.at(w.now+noticed, func() {
+		w.step(stopping{})
+		for _, h := range w.hosts {
+			w.at(w.delay(&h.down), func() { h.end(Stopped) })
+		}
+	})
+}
+
+// attempt runs from the newest point until something dies, or training is done.
+func (w *world) attempt() {
+	disk := w.restored()
+	from, _ := w.style.load(disk)
+	w.hosts, w.disturbed, w.moved, w.saved, w.rolledBack = nil, 0, 0, map[int]time.Duration{}, map[string]bool{}
+	var roles []role
+	for rank := range w.style.ranks {
+		h := &host{world: w, rank: rank, skew: w.upTo(time.Hour), disk: map[string]simFile{}, pending: map[string]change{}}
+		for name, c := range disk {
+			h.disk[name] = simFile{content: c, dir: w.point[name].Kind == directory}
+		}
+		w.hosts, roles = append(w.hosts, h), append(roles, role{Writer: fmt.Sprint("worker:", rank), Lead: rank == 0, Trains: true})
+	}
+	w.rules = newRules(w.point, roles, w.habits, simInterval, nil)
+	end := w.plan(from + 1)
+	moment := w.now + w.upTo(end-w.now)
+	if w.random.IntN(2) == 0 { // Most moments fall between saves, where little can go wrong.
+		moment = max(w.saved[from+1+w.random.IntN(simSaves)]-2*time.Second+w.upTo(3*time.Second), w.now+1)
+	}
+	w.at(moment, func() { w.disturb(len(w.habits) > 0) })
+	w.at(end+time.Second, func() {
+		for _, h := range w.hosts[:len(w.hosts)*oneIf(w.disturbed == 0)] {
+			h.end(Orderly)
+		}
+	})
+	for len(w.agenda) > 0 && w.fault == nil {
+		next := w.agenda[0]
+		w.agenda, w.now = w.agenda[1:], next.at
+		next.do()
+	}
+	if w.rules == nil {
+		w.judgeOffline(roles)
+	} else if !w.rules.settled() {
+		w.failf("the attempt was never settled")
+	}
+	w.checkEnd(from)
+}
+
+func (w *world) judgeOffline(roles []role) {
+	p := &points{
+		Config: &Config{Workers: &retryworker.Group{Interval: simInterval}}, content: map[string]files{"newest": w.point},
+		state: state{Points: []keptPoint{{Manifest: "newest"}}, Habits: w.habits, Open: &openAttempt{Moved: w.moved}},
+	}
+	var endings []ending
+	for _, h := range w.hosts {
+		endings = append(endings, ending{Exit: h.last.Exit, Changes: p.uncommitted(slices.Clone(h.last.Changes))})
+	}
+	w.apply(p.judge(roles, endings))
+}
+
+// checkEnd checks that the point is recent, and that no survivor's file is destroyed.
+func (w *world) checkEnd(from int) {
+	got, _ := w.style.load(w.restored())
+	// One upload may be in flight when a save ends, and the store may be in trouble for both.
+	slack := 2*(w.upload+4*time.Second) + simInterval
+	if w.style.unrelated || strings.Contains(w.style.name, "best") { // A part of a shape waits for a long quiet.
+		slack += 3 * time.Minute
+	}
+	for step, at := range w.saved {
+		if len(w.style.phases) > 0 && got < step && at+slack < w.disturbed || got < from {
+			w.failf("the point is of step %d, though step %d was saved at %v, and nothing died until %v", got, step, at, w.disturbed)
+		}
+	}
+	kept := map[content]bool{}
+	named := w.point.data()
+	for data, c := range w.store {
+		kept[c] = kept[c] || named[data] || w.rolledBack[data]
+	}
+	for _, h := range w.hosts {
+		for name, f := range h.disk {
+			if _, changed := h.pending[name]; !h.dead && !f.dir && changed && f.step >= got && !kept[f.content] {
+				w.failf("%s of worker:%d is neither in the point nor in unfinished/", name, h.rank)
+			}
+		}
+	}
+}
+
+func simulate(s style, seed uint64, sabotage func(*rules), trace func(string, ...any)) error {
+	w := &world{style: s, random: rand.New(rand.NewPCG(seed, 0)), sabotage: sabotage, trace: trace, store: map[string]content{}, habits: map[string]habits{}}
+	w.upload = []time.Duration{100 * time.Millisecond, 3 * time.Second, 20 * time.Second}[w.random.IntN(3)]
+	for range 2 {
+		if w.fault == nil {
+			w.attempt()
+		}
+	}
+	return w.fault
+}
+
+func silent(string, ...any) {}
+
+func TestEveryPointIsWholeAndRecent(t *testing.T) {
+	for _, s := range styles {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			first, last, trace, failures := uint64(1), uint64(*schedules), silent, 0
+			if *onlySeed != 0 {
+				first, last, trace = *onlySeed, *onlySeed, t.Logf
+			}
+			for seed := first; seed <= last && failures < 3; seed++ {
+				if err := simulate(s, seed, func(*rules) {}, trace); err != nil {
+					failures++
+					t.Errorf("-seed %d: %v", seed, err)
+				}
+			}
+		})
+	}
+}
+
+func TestTheSimulationNoticesBrokenRules(t *testing.T) {
+	for name, c := range map[string]struct {
+		want     string
+		sabotage func(*member)
+	}{
+		"shapes are forgotten": {"not whole", func(m *member) { m.saves.shape = nil }},
+		"members save alone":   {"not whole", func(m *member) { m.joint = false }},
+		"no round begins":      {"nothing died until", func(m *member) { m.group.notBefore = time.Time{}.Add(100 * time.Hour) }},
+	} {
+		noticed := slices.ContainsFunc(styles, func(s style) bool {
+			for seed := range uint64(20) {
+				err := simulate(s, seed, func(r *rules) {
+					for _, m := range r.members {
+						c.sabotage(m)
+					}
+				}, silent)
+				if err != nil && strings.Contains(err.Error(), c.want) {
+					return true
+				}
+			}
+			return false
+		})
+		if !noticed {
+			t.Errorf("no schedule fails when %s", name)
+		}
+	}
+}
