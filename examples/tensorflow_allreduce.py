@@ -6,6 +6,7 @@ The loop is written out because Keras 3's fit() does not run under this strategy
 """
 
 import argparse
+import hashlib
 import os
 import tempfile
 import time
@@ -92,6 +93,7 @@ def main() -> None:
     points, labels = batch(tf.constant(0), tf.constant(0), 1000)  # Training starts at step 1.
     accuracy = float(((model(points).numpy() > 0) == labels.numpy()).mean())
     print(f"accuracy: {accuracy}")
+    print(f"weights: {hashlib.sha256(b''.join(w.tobytes() for w in model.get_weights())).hexdigest()}")
     if metric_file := os.environ.get("MUSTER_METRIC_FILE"):
         Path(metric_file).write_text(f"{accuracy}\n")
 

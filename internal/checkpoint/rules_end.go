@@ -87,6 +87,9 @@ func (r *rules) whyIncomplete(g *group) (why string, judged map[*member]judgemen
 	if v.absent != nil {
 		return v.absent.Writer + " had not saved its part", nil
 	}
+	if v.hollow != "" {
+		return "nothing had been saved in " + v.hollow, nil
+	}
 	marked, usual := false, false
 	for m, j := range v.judged {
 		marked, usual = marked || m.saves.vouched(), usual || j.complete()
@@ -94,7 +97,11 @@ func (r *rules) whyIncomplete(g *group) (why string, judged map[*member]judgemen
 	for _, m := range g.members {
 		j, changed := v.judged[m]
 		// With no earlier save to go by, any member may have had a part to add.
-		needed := changed || len(m.finished) > 0 || !usual && !marked
+		needed := changed || len(m.finished) > 0 || !usual
+		cut := m.openPart()
+		if m.exit != Orderly {
+			cut = cmp.Or(cut, m.saves.cutMarker(m.exit == Killed))
+		}
 		switch {
 		case m.exit == lost && needed:
 			return m.Writer + " was lost", nil
@@ -103,8 +110,8 @@ func (r *rules) whyIncomplete(g *group) (why string, judged map[*member]judgemen
 		case !changed:
 		case j.touches && !j.complete() || j.shrunk:
 			return m.label() + "the save was not finished", nil
-		case m.openPart() != "":
-			return m.label() + m.openPart() + " was being written", nil
+		case cut != "":
+			return m.label() + cut + " was being written", nil
 		case m.exit == Stopped && !j.touches && !marked && !m.allRenamed() && m.wroteInStepDir():
 			return m.label() + "the command was stopped during its first save", nil
 		}

@@ -14,6 +14,7 @@ type verdict struct {
 	due     time.Time
 	since   time.Time // Of the oldest change.
 	absent  *member   // One that usually saves with the others, and has not saved as often.
+	hollow  string    // The directory of a save in which nobody has written yet.
 	stuck   string    // What has held the point back for too long, if anything has.
 }
 
@@ -44,6 +45,9 @@ func (r *rules) judge(g *group) (v verdict) {
 		marked, anyData = marked || m.saves.hasMarker(parts), anyData || len(parts) > 0
 	}
 
+	if v.hollow = g.hollowDirectory(); v.hollow != "" {
+		v.due = latest(v.due, last.Add(longQuiet))
+	}
 	least := most
 	for _, m := range g.members {
 		j := v.judged[m]
@@ -73,6 +77,28 @@ func (r *rules) judge(g *group) (v verdict) {
 		v.stuck = cmp.Or(v.blocker, "the files never stop changing")
 	}
 	return v
+}
+
+// hollowDirectory finds a new, empty directory that is like one with a save in it,
+// or is named as they are and all that has changed.
+func (g *group) hollowDirectory() (hollow string) {
+	made, filled, kinds, anyData := map[string]bool{}, map[string]bool{}, map[string]bool{}, false
+	for _, m := range g.members {
+		for name, w := range m.saves.unsaved {
+			if w.hasData() {
+				dir := m.saves.families.stepDir(name)
+				filled[dir], kinds[maskDigits(dir)], anyData = true, true, true
+			} else if w.Kind == directory && w.New && !w.Removed && m.saves.families.stepDir(name+"/") == name {
+				made[name] = true
+			}
+		}
+	}
+	for dir := range made {
+		if !filled[dir] && (!anyData || kinds[maskDigits(dir)]) {
+			hollow = max(hollow, dir)
+		}
+	}
+	return hollow
 }
 
 func (m *member) label() string {

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"maps"
 	"path"
 	"slices"
@@ -52,6 +53,7 @@ type write struct {
 	change
 	openSince time.Time
 	smallest  int64 // Its least size while open.
+	seenOpen  bool
 }
 
 type pastSave struct {
@@ -67,7 +69,10 @@ func newSaves(h habits, interval time.Duration, markers []string) *saves {
 	}
 	maps.Copy(s.families.known, h.Families)
 	for _, p := range h.Shape {
-		s.families.note(change{entry: entry{Name: p.Name}, New: true}, func(string) bool { return true })
+		// A known family may begin lower again, after a rollback.
+		if _, step := s.families.slot(p.Name); step < 0 {
+			s.families.note(change{entry: entry{Name: p.Name}, New: true}, func(string) bool { return true })
+		}
 	}
 	return s
 }
@@ -85,19 +90,15 @@ func (s *saves) absorb(now time.Time, changes []change) (active bool) {
 			active = active || c.Kind == moved
 			continue
 		}
-		s.families.note(c, func(name string) bool { return s.unsaved[name] != nil })
-		w := s.unsaved[c.Name]
-		if w == nil {
-			w = &write{change: c}
-			s.unsaved[c.Name] = w
-		} else {
-			w.change = c.after(w.change)
-		}
+		w := cmp.Or(s.unsaved[c.Name], &write{})
+		w.change = c.after(w.change)
+		s.families.note(w.change, func(name string) bool { return s.unsaved[name] != nil })
+		s.unsaved[c.Name] = w
 		switch active = true; {
 		case !c.Open:
 			w.openSince = time.Time{}
 		case w.openSince.IsZero():
-			w.openSince, w.smallest = now, c.Size
+			w.openSince, w.smallest, w.seenOpen = now, c.Size, true
 		default:
 			w.smallest = min(w.smallest, c.Size)
 		}
@@ -231,6 +232,9 @@ func (s *saves) judge(now time.Time, old files) (j judgement) {
 	}
 	have := s.families.tallies(s.parts())
 	j.comparison = s.compare(have, shape)
+	for name, w := range s.unsaved {
+		j.shrunk = j.shrunk || w.hasData() && !w.Renamed && hasShrunk(old[name].Size, w.Size)
+	}
 	if j.blocker != "" {
 		return j
 	}
@@ -266,6 +270,19 @@ func (s *saves) compare(have, shape map[string]tally) comparison {
 		}
 	}
 	return c
+}
+
+// cutMarker names a marker that a command's end may have cut short, if there is one.
+func (s *saves) cutMarker(killed bool) (name string) {
+	shape := s.families.tallies(s.shape)
+	for _, w := range s.unsaved {
+		slot, _ := s.families.slot(w.Name)
+		empty := w.Size == 0 && (shape[slot].size > 0 || len(s.markers) == 0 && path.Base(w.Name) != "commit_success.txt")
+		if w.hasData() && !w.Renamed && s.isMarker(w.Name) && (empty || killed && (w.seenOpen || w.Size < shape[slot].size)) {
+			name = max(name, w.Name)
+		}
+	}
+	return name
 }
 
 // mostOften gives the highest count, and whether a slot is just one behind it, as in the midst of a save.

@@ -227,8 +227,12 @@ func (s *scan) look(name string, above touch, deep bool) {
 		n = &node{}
 		s.nodes[name], s.nodes[path.Dir(name)].children[name] = n, true
 	}
-	was, c := n.stamp, change{entry: e, New: old == nil, Renamed: t.renamed}
-	n.stamp = stampOf(info)
+	was := n.stamp
+	// Writing moves both times, and a rename only ctime.
+	if n.stamp = stampOf(info); !s.trusted {
+		t.renamed = above.renamed || n.ctime > n.mtime && n.inode != was.inode
+	}
+	c := change{entry: e, New: old == nil, Renamed: t.renamed}
 	differs := !was.sameContent(n.stamp) || was.mode != n.mode
 	switch e.Kind {
 	case regular:

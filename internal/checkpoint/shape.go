@@ -62,6 +62,8 @@ type comparison struct {
 
 const largeFile = 64 << 10
 
+func hasShrunk(was, now int64) bool { return was >= largeFile && now < was-was/100 }
+
 func compare(have, shape map[string]tally) (c comparison) {
 	for slot, was := range shape {
 		now, ok := have[slot]
@@ -71,7 +73,7 @@ func compare(have, shape map[string]tally) (c comparison) {
 		}
 		saves := now.count / was.count
 		c.uneven = c.uneven || now.count%was.count != 0 || c.touches && saves != c.saves || now.names < was.names
-		c.shrunk = c.shrunk || was.size >= largeFile && now.size < was.size-was.size/100
+		c.shrunk = c.shrunk || hasShrunk(was.size, now.size)
 		c.touches, c.saves = true, max(c.saves, saves)
 	}
 	for slot := range have {

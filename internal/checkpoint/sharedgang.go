@@ -54,7 +54,7 @@ func (g *sharedGang) track() *tracker {
 		defer g.mu.Unlock()
 		g.abandon(errNoRoom)
 	}
-	t.start(g.orders, true, func(context.Context, order) {})
+	t.start(g.orders, len(g.members) == 1, func(context.Context, order) {})
 	context.AfterFunc(g.closed, t.stopWatching)
 	return t
 }

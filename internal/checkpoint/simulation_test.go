@@ -37,11 +37,11 @@ type world struct {
 	agenda []timed
 	upload time.Duration // The longest that one takes.
 
-	store  map[string]content
-	point  files
-	habits map[string]habits
-	moved  int
-	serial int
+	store            map[string]content
+	point            files
+	habits           map[string]habits
+	moved            int
+	serial, attempts int
 
 	rules      *rules // nil once the server has died.
 	wake       time.Duration
@@ -57,7 +57,9 @@ type timed struct {
 	do func()
 }
 
-func (w *world) upTo(d time.Duration) time.Duration { return time.Duration(w.random.Int64N(int64(d) + 1)) }
+func (w *world) upTo(d time.Duration) time.Duration {
+	return time.Duration(w.random.Int64N(int64(d) + 1))
+}
 
 func (w *world) at(at time.Duration, do func()) {
 	i, _ := slices.BinarySearchFunc(w.agenda, at, func(t timed, at time.Duration) int { return cmp.Or(cmp.Compare(t.at, at), -1) })
@@ -99,7 +101,7 @@ func (h *host) note(name string, c change) {
 		c.Size = wholeSize
 	}
 	if !strings.HasSuffix(name, ".pt") {
-		c.Size = 20
+		c.Size = 20 * int64(oneIf(f.whole))
 	}
 	if len(h.unsent) == 0 {
 		h.at(h.now+h.upTo(pushInterval), h.push)
@@ -172,7 +174,7 @@ func (h *host) push() {
 
 func (h *host) put(c change, round string) change {
 	h.serial++
-	c.Data = fmt.Sprintf("data/%s/%d", round, h.serial)
+	c.Data = fmt.Sprintf("data/%d.%s/%d", h.attempts, round, h.serial)
 	h.store[c.Data] = h.disk[c.Name].content
 	return c
 }
@@ -283,7 +285,7 @@ func (w *world) apply(c commit) {
 		w.rolledBack[e.Data] = true
 	}
 	maps.DeleteFunc(w.store, func(data string, _ content) bool {
-		return slices.Contains(c.superseded, data) || slices.ContainsFunc(c.garbage, func(round int) bool { return within(data, fmt.Sprint("data/", round)) })
+		return slices.Contains(c.superseded, data) || slices.ContainsFunc(c.garbage, func(round int) bool { return within(data, fmt.Sprintf("data/%d.%d", w.attempts, round)) })
 	})
 	w.trace("%v commit %v; rolled back %d: %s", w.now, w.restored(), len(c.rolledBack), c.why)
 	if _, err := w.style.load(w.restored()); err != nil {
@@ -378,6 +380,7 @@ func (w *world) disturb(known bool) {
 
 // attempt runs from the newest point until something dies, or training is done.
 func (w *world) attempt() {
+	w.attempts++
 	disk := w.restored()
 	from, _ := w.style.load(disk)
 	w.hosts, w.disturbed, w.moved, w.saved, w.rolledBack = nil, 0, 0, map[int]time.Duration{}, map[string]bool{}

@@ -1,0 +1,104 @@
+//go:build real
+
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+)
+
+// pacing lets a test hold an unchanged trainer at a step: the pause that the
+// examples make at each one lasts until the file allowed.<attempt> has a higher number.
+const pacing = `import os, time
+real, steps = time.sleep, 0
+def sleep(seconds):
+    global steps
+    if seconds != 0.0123:
+        return real(seconds)
+    steps += 1
+    attempt = os.environ["MUSTER_ATTEMPT"]
+    while os.path.exists(f"allowed.{attempt}") and steps > int(open(f"allowed.{attempt}").read() or 0):
+        open(f"held.{attempt}.{os.environ['RANK']}", "w").close()
+        real(0.01)
+time.sleep = sleep
+`
+
+// Each trains 16 steps and saves every 4. Its lead's host dies during the second
+// save, and after the restart just after another.
+func TestFrameworksEndWithTheWeightsOfARunThatNeverDied(t *testing.T) {
+	for _, c := range []struct {
+		component, example string
+		secondSave         string // The first name of it to appear.
+		args               []string
+	}{
+		{"trainers", "huggingface_trainer.py", "checkpoint-8/*", []string{"--out", "{output_dir}"}},
+		{"trainers", "lightning_trainer.py", "epoch=1*", []string{"--out", "{output_dir}"}},
+		{"trainers", "pytorch_sharded.py", "step-8/*", []string{"--out", "{output_dir}"}},
+		{"tensorflow", "tensorflow_allreduce.py", "checkpoints/ckpt-8*", nil},
+	} {
+		command := slices.Concat([]string{"--", "python", exampleProgram(c.example), "--steps", "16", "--save-every", "4", "--step-seconds", "0.0123"}, c.args)
+		weights := regexp.MustCompile(`weights: \w+`)
+		t.Run(c.example, func(t *testing.T) {
+			want := weights.FindString(newFrameworkBox(t, c.component).run(0, append([]string{"launch", "--workers", "2"}, command...)...).stdout())
+			if want == "" {
+				t.Fatal("it printed no weights")
+			}
+			for _, store := range []string{"directory", "HDFS"} {
+				t.Run(store, func(t *testing.T) {
+					b := newFrameworkBox(t, c.component)
+					logdir := b.path("muster-runs")
+					if store == "HDFS" {
+						logdir = newHDFSRun(b).logdir
+					}
+					expectContains(t, dieTwice(b, logdir, c.secondSave, command), want)
+				})
+			}
+		})
+	}
+}
+
+// dieTwice gives the lead's output in the third attempt.
+func dieTwice(b *box, logdir, secondSave string, command []string) string {
+	b.write("pacing/sitecustomize.py", pacing)
+	b.setenv("PYTHONPATH="+b.path("pacing"), "HF_HUB_OFFLINE=1")
+	b.write("allowed.1", "4")
+	b.write("allowed.2", "4")
+	server, address := b.serve("--workers", "2", "--max-restarts", "2", "--logdir", logdir, "--sync-interval", "3s")
+	join := func(index int) *proc {
+		return b.onHost("512m", append([]string{"run", "--join", address, "--standby", "--index", fmt.Sprint(index)}, command...)...)
+	}
+	lead, other := join(0), join(1)
+	lead.awaitThat("the first save", func() bool { return b.exists("held.1.0") })
+	server.awaitPoint(logdir, 1)
+
+	b.write("allowed.1", "8")
+	patterns := []string{fmt.Sprintf("/proc/%d/root%s/muster-run*/%s", lead.pid(), b.path("tmp"), secondSave), b.path("muster-runs/*/*/*/files/" + secondSave)}
+	for deadline := time.Now().Add(patience); !slices.ContainsFunc(patterns, matches); time.Sleep(200 * time.Microsecond) {
+		if time.Now().After(deadline) {
+			b.t.Fatal("the second save never began")
+		}
+	}
+	lead.killHost()
+
+	lead = join(0)
+	lead.awaitThat("a save after the restart", func() bool { return b.exists("held.2.0") })
+	lead.killHost()
+
+	lead = join(0)
+	for _, p := range []*proc{lead, other, server} {
+		p.expect(0)
+	}
+	if run := b.shown(logdir); run.Attempts != 3 || len(run.Restores) != 2 {
+		b.t.Errorf("of %d attempts, these began from a point: %v", run.Attempts, run.Restores)
+	}
+	return lead.stdout()
+}
+
+func matches(pattern string) bool {
+	names, _ := filepath.Glob(pattern)
+	return len(names) > 0
+}

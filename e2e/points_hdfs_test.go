@@ -1,0 +1,267 @@
+//go:build real
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"muster/internal/testenv"
+	"muster/internal/testenv/hadoop"
+)
+
+func onHDFS(t *testing.T) pointBox {
+	b := newBox(t)
+	stored := newHDFSRun(b)
+	return pointBox{b, stored.logdir, func(name string) string { return stored.ReadFile(t, stored.logdir+"/local/launcher/run.1/"+name) }, func(from, to string) {
+		stored.FS(t, "-mkdir", "-p", stored.URI+path.Dir(strings.TrimPrefix(to, stored.URI)))
+		stored.FS(t, "-put", "-f", from, to)
+	}}
+}
+
+func TestRestorePointsOnHDFS(t *testing.T) {
+	t.Parallel()
+	runPointTests(t, onHDFS)
+}
+
+// onHost starts muster with a disk of its own at $TMPDIR.
+func (b *box) onHost(size string, args ...string) *proc {
+	return b.program(slices.Concat([]string{"unshare", "--mount", "--propagation", "private", "sh", "-ec",
+		`mount -t tmpfs -o size=` + size + ` disk "$TMPDIR"; exec "$@"`, "host", b.binary}, args)...).start()
+}
+
+func (b pointBox) gangOnHosts(workers int, size, script string, flags ...string) (server *proc, members []*proc) {
+	server, address := b.serve(append([]string{"--workers", fmt.Sprint(workers), "--logdir", b.logdir}, flags...)...)
+	for i := range workers {
+		members = append(members, b.onHost(size, "run", "--join", address, "--index", fmt.Sprint(i), "--", "sh", "-c", script))
+	}
+	return server, members
+}
+
+func TestARankSavesAtThePathThatTheLeadSent(t *testing.T) {
+	t.Parallel()
+	b := onHDFS(t)
+	server, members := b.gangOnHosts(2, "8m", `[ $RANK = 0 ] && echo "$MUSTER_OUTPUT_DIR/epoch-1" >broadcast; until [ -s broadcast ]; do sleep 0.02; done
+		mkdir -p "$(cat broadcast)"; echo weights >"$(cat broadcast)/shard-$RANK"`)
+	for _, p := range append(members, server) {
+		p.expect(0)
+	}
+	expectContains(t, b.start(b.args("launch", "echo */*")...).expect(0).stdout(), "epoch-1/shard-0 epoch-1/shard-1")
+}
+
+func TestShardsThatNoOneDiskCouldHold(t *testing.T) {
+	t.Parallel()
+	for restore, code := range map[string]int{"own": 0, "all": 125} {
+		server, members := onHDFS(t).gangOnHosts(4, "8m", `[ $MUSTER_ATTEMPT = 2 ] && exec test -s "$MUSTER_OUTPUT_DIR/shard-$RANK"
+			head -c 2500K /dev/urandom >"$MUSTER_OUTPUT_DIR/shard-$RANK"; trap 'exit 143' TERM; touch saved$RANK
+			until [ $(ls saved? | wc -l) = 4 ]; do sleep 0.02; done; exit 42`, "--max-restarts", "1", "--restore", restore)
+		if server.expect(code); code != 0 {
+			expectContains(t, server.stderr(), "--restore own")
+		}
+		for _, p := range members {
+			p.wait()
+		}
+	}
+}
+
+func TestAnExecutorThatWasReplacedWakes(t *testing.T) {
+	t.Parallel()
+	b := onHDFS(t)
+	server, address := b.serve("--logdir", b.logdir, "--max-restarts", "1", "--heartbeat-timeout", "5s")
+	const script = gate + `echo attempt $MUSTER_ATTEMPT >"$MUSTER_OUTPUT_DIR/model.pt"; [ $MUSTER_ATTEMPT = 2 ] || gate saved`
+	old := b.join(address, 0, script)
+	b.awaitFile("saved")
+	frozen := old.freeze()
+	b.join(address, 0, script, "--standby").expect(0)
+	server.expect(0)
+	signalAll(frozen, syscall.SIGCONT)
+	old.wait()
+	expectContains(t, b.start(b.args("launch", "cat model.pt")...).expect(0).stdout(), "attempt 2")
+}
+
+func TestSyncOfAKilledSpool(t *testing.T) {
+	t.Parallel()
+	for _, continued := range []bool{false, true} {
+		b := onHDFS(t)
+		p := b.script(gate+"echo old >.t; mv .t model.pt; echo line >train.log; gate saved", "--sync-interval", "1h")
+		b.awaitFile("saved")
+		p.killHost()
+		spool, want := b.glob("tmp/muster-spool-*")[0], "old\n"
+		if continued {
+			want = "new\n"
+			b.script("echo new >model.pt").expect(0)
+		}
+		if said := b.run(0, "sync", spool).stderr(); continued {
+			expectContains(t, said+b.read("unfinished/attempt.1/model.pt"), "in no restore point", "old\n")
+		}
+		if b.expectSeen("cat model.pt train.log", want+"line\n"); len(b.glob("tmp/*")) > 0 {
+			t.Errorf("left on the local disk: %v", b.glob("tmp/*"))
+		}
+	}
+}
+
+func TestASweepOfTheDiskRemovesNothingFromTheStore(t *testing.T) {
+	t.Parallel()
+	for _, sweep := range []string{`sleep 1.1; echo "e $TMPDIR - - - 1s" >$HOME/clean.conf; systemd-tmpfiles --clean $HOME/clean.conf; test -e best.pt`, `rm -rf "$PWD"`} {
+		b := onHDFS(t)
+		p := b.script(gate + "echo weights >best.pt; gate saved; " + sweep)
+		p.awaitPoint(b.logdir, 8)
+		b.write("saved.go", "")
+		p.expect(0)
+		b.expectSeen("cat best.pt", "weights\n")
+	}
+}
+
+func TestASurvivorDownloadsNothingThatItHas(t *testing.T) {
+	t.Parallel()
+	p := onHDFS(t).script(`[ -e model.pt ] || echo weights >model.pt; stat -c %i model.pt; [ $MUSTER_ATTEMPT = 2 ] || exit 42`, "--max-restarts", "1")
+	if inodes := strings.Fields(p.expect(0).stdout()); len(inodes) != 2 || inodes[0] != inodes[1] {
+		t.Errorf("the file's inodes were %v", inodes)
+	}
+}
+
+func TestADamagedPointIsNeverRestored(t *testing.T) {
+	t.Parallel()
+	b := onHDFS(t)
+	b.script("echo one >model.pt").expect(0)
+	b.script("echo two >model.pt").expect(0)
+	b.write("other", "eno\n")
+	b.copyIn(b.path("other"), "local/launcher/run.1/"+regexp.MustCompile(`data/[^"]*`).FindString(b.read("ledger/1/point.1.json")))
+	expectContains(t, b.script("true", "--from-point", "1").expect(125).stderr(), "model.pt", "damaged")
+}
+
+func TestAWriteThroughAMappingIsStored(t *testing.T) {
+	t.Parallel()
+	b := onHDFS(t)
+	b.write("count.py", "import mmap\nwith open('buffer', 'r+b') as f, mmap.mmap(f.fileno(), 0) as m:\n    print(m[0])\n    m[0] += 1\n")
+	for want := range 3 {
+		p := b.onHost("8m", b.args("run", "[ -e buffer ] || head -c 4096 /dev/zero >buffer; "+testenv.Tool(t, "torch", "python")+" $HOME/count.py")...)
+		if got := p.expect(0).stdout(); got != fmt.Sprintln(want) {
+			t.Errorf("run %d found %q", want, got)
+		}
+	}
+}
+
+func TestALogThatIsRewrittenIsStoredWhole(t *testing.T) {
+	t.Parallel()
+	b := onHDFS(t)
+	p := b.script(gate + `seq -f '%g,0.123456789' 120000 >metrics.csv; gate first; seq -f '%g,0.123456789,' 120000 >$HOME/wider; cat $HOME/wider 1<>metrics.csv; gate second`)
+	b.awaitFile("first")
+	for _, end := range []string{"\n120000,0.123456789\n", "\n120000,0.123456789,\n"} {
+		p.awaitThat("the file in HDFS", func() bool {
+			stored, _ := hadoop.Shared(t, hadoop.Options{}).TryReadFile(t, b.logdir+"/local/launcher/run.1/files/metrics.csv")
+			return strings.HasSuffix(stored, end) && strings.Count(stored, ",") == 120000*strings.Count(end, ",")
+		})
+		b.write("first.go", "")
+	}
+	p.killHost()
+}
+
+func TestTheSpoolFreesWhatItHasShipped(t *testing.T) {
+	t.Parallel()
+	b := onHDFS(t)
+	p := b.onHost("12m", b.args("run", `for i in $(seq 8); do yes 123456789 | head -c 3000000
+		until [ $(du -sk $TMPDIR | cut -f1) -lt 4000 ]; do sleep 0.05; done; done; head -c 1M /dev/zero >model.pt`)...).expect(0)
+	if stored := b.read("tasks/worker-0/attempt.1/output.log"); stored != p.stdout() || len(stored) != 24000000 {
+		t.Errorf("%d bytes were stored", len(stored))
+	}
+}
+
+func TestTheSpoolOfAKilledExecutorIsShipped(t *testing.T) {
+	t.Parallel()
+	b := onHDFS(t)
+	p := b.start(b.args("launch", `[ $MUSTER_ATTEMPT = 2 ] && exit; echo last words; echo weights >model.pt
+		awk '/PPid/ {print $2}' /proc/$PPID/status >$HOME/front; sleep 1000`, "--max-restarts", "1", "--sync-interval", "1h")...)
+	p.awaitThat("the command", func() bool {
+		return b.exists("front") && b.box.read("front") != "" && strings.Contains(p.stdout(), "last words")
+	})
+	b.await("the spooled line", func() bool {
+		return slices.ContainsFunc(b.glob("tmp/*/log.*"), func(name string) bool {
+			data, _ := os.ReadFile(name)
+			return string(data) == "last words\n"
+		})
+	})
+	var front int
+	_, err := fmt.Sscan(b.box.read("front"), &front)
+	b.must(err)
+	signalAll(family(front), syscall.SIGSTOP)
+	signalAll(family(front), syscall.SIGKILL)
+	p.expect(0)
+	if expectContains(t, b.run(0, "logs", "--logdir", b.logdir, "--attempt", "1", "last").stdout(), "last words"); len(b.glob("tmp/*")) > 0 {
+		t.Errorf("left on the local disk: %v", b.glob("tmp/*"))
+	}
+}
+
+func TestTheTrainerGetsTheDiskBeforeACapture(t *testing.T) {
+	t.Parallel()
+	const script = `for i in 1 2 3; do head -c 5M /dev/urandom >model.pt || exit; sleep 1; done; cksum <model.pt`
+	t.Run("HDFS", func(t *testing.T) {
+		b := onHDFS(t)
+		p := b.onHost("8m", b.args("run", script)...).expect(0)
+		if b.expectSeen("cksum <model.pt", p.stdout()); strings.Count(p.stderr(), "no room") != 1 {
+			t.Error("want one warning")
+		}
+	})
+	t.Run("directory", func(t *testing.T) {
+		b := onDirectory(t)
+		if b.logdir = b.path("tmp/runs"); strings.Count(b.onHost("8m", b.args("run", script)...).expect(0).stderr(), "no room") != 1 {
+			t.Error("want one warning")
+		}
+	})
+}
+
+func TestARunThatWasClaimedOnAFullDiskStartsAgain(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.withMounts(`mkdir small; mount -t tmpfs -o size=1m disk small; head -c 2M /dev/zero >small/filler || true
+		if muster run --logdir small/r --run-id 1 -- true; then exit 1; fi
+		rm small/filler; exec muster run --logdir small/r --run-id 1 -- true`).expect(0)
+}
+
+// mountFUSE makes "mount" a file system that is not this host's own, as a network one is not.
+func (b *box) mountFUSE() (daemon *proc) {
+	b.must(errors.Join(os.Mkdir(b.path("real"), 0o777), os.Mkdir(b.path("mount"), 0o777)))
+	daemon = b.program("bindfs", "-f", "-o", "attr_timeout=0,entry_timeout=0", "real", "mount").start()
+	b.write("real/mounted", "")
+	daemon.awaitThat("the mount", func() bool { return b.exists("mount/mounted") })
+	b.t.Cleanup(func() {
+		daemon.signal(syscall.SIGCONT)
+		_ = syscall.Unmount(b.path("mount"), syscall.MNT_DETACH)
+		daemon.signal(syscall.SIGKILL)
+		daemon.wait()
+	})
+	return daemon
+}
+
+func TestRestorePointsOnAMountThatMustBePolled(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"killed while overwriting", "the host dies between two files of a save", "a file that stays open"} {
+		t.Run(name, func(t *testing.T) {
+			b := onDirectory(t)
+			b.mountFUSE()
+			b.must(os.Symlink("mount", b.logdir))
+			pointTests[name](t, b)
+		})
+	}
+}
+
+func TestAMountThatHangsIsGivenUp(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.binary = released() // The calls that hang are goroutines that never end.
+	daemon := b.mountFUSE()
+	p := b.start("run", "--logdir", "mount/runs", "--upload-timeout", "2s", "--", "sh", "-c", gate+"gate started; echo bye")
+	b.awaitFile("started")
+	daemon.signal(syscall.SIGSTOP)
+	b.write("started.go", "")
+	p.awaitOutput("muster sync")
+	daemon.signal(syscall.SIGCONT) // The kernel lets no process end in the middle of some calls to FUSE.
+	p.expect(125)
+}

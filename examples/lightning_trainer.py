@@ -1,0 +1,59 @@
+"""Trains a small network with Lightning, and resumes from its last checkpoint.
+
+muster launch --workers 2 --max-restarts 3 -- python examples/lightning_trainer.py --out {output_dir}
+"""
+
+import argparse
+import hashlib
+import os
+import time
+
+import lightning
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+from torch.utils.data import DataLoader, TensorDataset
+
+
+class Regression(lightning.LightningModule):
+    def __init__(self, step_seconds: float) -> None:
+        super().__init__()
+        self.step_seconds = step_seconds
+        self.layers = torch.nn.Sequential(torch.nn.Linear(1000, 1000), torch.nn.ReLU(), torch.nn.Linear(1000, 1))
+
+    def training_step(self, batch: list[torch.Tensor]) -> torch.Tensor:
+        time.sleep(self.step_seconds)
+        return torch.nn.functional.mse_loss(self.layers(batch[0]), batch[1])
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.Adam(self.parameters())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--out", required=True)
+    parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument("--save-every", type=int, default=20, help="steps in an epoch")
+    parser.add_argument("--step-seconds", type=float, default=0.05, help="pause at each step, to watch")
+    args = parser.parse_args()
+
+    lightning.seed_everything(0)
+    ranks, devices = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    x = torch.randn(8 * ranks * args.save_every, 1000)
+    model = Regression(args.step_seconds)
+    trainer = lightning.Trainer(
+        strategy="ddp",
+        devices=devices,
+        num_nodes=ranks // devices,
+        max_epochs=args.steps // args.save_every,
+        callbacks=[ModelCheckpoint(args.out, save_last="link")],
+        logger=False,
+        enable_progress_bar=False,
+    )
+    trainer.fit(model, DataLoader(TensorDataset(x, x.mean(1, keepdim=True)), batch_size=8), ckpt_path="last")
+
+    weights = torch.nn.utils.parameters_to_vector(model.parameters()).detach().cpu().numpy()
+    print(f"weights: {hashlib.sha256(weights).hexdigest()}")
+
+
+if __name__ == "__main__":
+    main()
