@@ -28,7 +28,7 @@ func beginCommand(o *options) command {
 		name: "begin", usage: "start a run around work that muster does not wrap, and print its path", run: begin,
 		example: `run=$(muster begin); python train.py --out "$run/files"; muster end "$run"`,
 		flags: append(runFlags(o), advertiseFlag(o), portRangeFlag(o), spoolFlag(o), logFormatFlag(o),
-			outputGroup.toggle(&o.json, "json", "print run_dir, and the local output_dir that is mirrored to its files/")),
+			outputGroup.toggle(&o.json, "json", "print run_dir, and the local output_dir that is stored in its files/")),
 	}
 }
 

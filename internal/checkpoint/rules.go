@@ -12,6 +12,8 @@ const (
 	maxWait = 10 * time.Minute
 	// retryPause follows a round that came to nothing.
 	retryPause = 100 * time.Millisecond
+	// pausePerChange is several times what it takes to judge one.
+	pausePerChange = 100 * time.Microsecond
 )
 
 // rules decides, for one attempt, when there is a point and what is in it. An
@@ -66,6 +68,7 @@ type group struct {
 	abandoned             []int       // Rounds whose data no point will name.
 	tornLast              bool        // The last point must be withdrawn with the next.
 	warned                bool
+	unsaved               int // How many changes there were to judge last time.
 
 	due       time.Time // When to judge again.
 	notBefore time.Time // For the next round.
@@ -173,8 +176,11 @@ func (r *rules) step(now time.Time, in input) output {
 	return r.out
 }
 
-// lookAgain has a group judged soon. Changes from many members are thus judged once.
-func (r *rules) lookAgain(g *group) { g.due = earliest(g.due, r.now.Add(afterShape)) }
+// lookAgain has a group judged soon. Changes from many members are thus judged
+// once, and the more there are to go through, the less often.
+func (r *rules) lookAgain(g *group) {
+	g.due = earliest(g.due, r.now.Add(afterShape+time.Duration(g.unsaved)*pausePerChange))
+}
 
 func (r *rules) hear(m *member, report report) {
 	g := m.group

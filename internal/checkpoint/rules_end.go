@@ -112,7 +112,7 @@ func (r *rules) whyIncomplete(g *group) (why string, judged map[*member]judgemen
 			return m.label() + "the save was not finished", nil
 		case cut != "":
 			return m.label() + cut + " was being written", nil
-		case m.exit == Stopped && !j.touches && !marked && !m.allRenamed() && m.wroteInStepDir():
+		case m.exit == Stopped && !j.touches && !marked && !m.allRenamed() && m.saves.wroteInStepDir():
 			return m.label() + "the command was stopped during its first save", nil
 		}
 	}
@@ -129,15 +129,6 @@ func (m *member) allRenamed() bool {
 		}
 	}
 	return true
-}
-
-func (m *member) wroteInStepDir() bool {
-	for name, w := range m.saves.unsaved {
-		if w.hasData() && m.saves.families.stepDir(name) != "" {
-			return true
-		}
-	}
-	return false
 }
 
 // openPart names a file of a save that the command's end cut short, if there is one.

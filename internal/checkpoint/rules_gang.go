@@ -24,8 +24,9 @@ func (r *rules) judge(g *group) (v verdict) {
 	var again, last time.Time
 	var longQuiet time.Duration
 	most, marked, anyData := 0, false, false
+	g.unsaved = 0
 	for _, m := range g.members {
-		if len(m.saves.unsaved) == 0 {
+		if g.unsaved += len(m.saves.unsaved); len(m.saves.unsaved) == 0 {
 			continue
 		}
 		j := m.saves.judge(r.now, r.point)
@@ -80,21 +81,21 @@ func (r *rules) judge(g *group) (v verdict) {
 }
 
 // hollowDirectory finds a new, empty directory that is like one with a save in it,
-// or is named as they are and all that has changed.
+// or is named as they are while nothing else is.
 func (g *group) hollowDirectory() (hollow string) {
-	made, filled, kinds, anyData := map[string]bool{}, map[string]bool{}, map[string]bool{}, false
+	made, filled, kinds, anySave := map[string]bool{}, map[string]bool{}, map[string]bool{}, false
 	for _, m := range g.members {
 		for name, w := range m.saves.unsaved {
 			if w.hasData() {
 				dir := m.saves.families.stepDir(name)
-				filled[dir], kinds[maskDigits(dir)], anyData = true, true, true
+				filled[dir], kinds[maskDigits(dir)], anySave = true, true, anySave || namedLikeASave(name)
 			} else if w.Kind == directory && w.New && !w.Removed && m.saves.families.stepDir(name+"/") == name {
 				made[name] = true
 			}
 		}
 	}
 	for dir := range made {
-		if !filled[dir] && (!anyData || kinds[maskDigits(dir)]) {
+		if !filled[dir] && (!anySave || kinds[maskDigits(dir)]) {
 			hollow = max(hollow, dir)
 		}
 	}

@@ -246,7 +246,9 @@ func (s *saves) judge(now time.Time, old files) (j judgement) {
 		j.blocker = "the save's marker has not been written"
 	case incomplete && !j.uneven && !j.extra && j.saves > 1:
 		wait = s.interval // The part has repeated.
-	case incomplete:
+	case incomplete && j.missing == "" && s.families.inOrder(s.parts(), s.shape): // An earlier save had left a part out.
+		wait = max(3*s.longestSave, 3*s.interval)
+	case incomplete, !j.touches && s.wroteInStepDir() && slices.ContainsFunc(s.shape, s.inStepDir): // That may be a staging directory.
 		wait = s.longQuiet()
 	case j.touches && !j.extra && !j.shrunk:
 		wait = afterShape
@@ -283,6 +285,17 @@ func (s *saves) cutMarker(killed bool) (name string) {
 		}
 	}
 	return name
+}
+
+func (s *saves) inStepDir(p part) bool { return s.families.stepDir(p.Name) != "" }
+
+func (s *saves) wroteInStepDir() bool {
+	for name, w := range s.unsaved {
+		if w.hasData() && s.families.stepDir(name) != "" {
+			return true
+		}
+	}
+	return false
 }
 
 // mostOften gives the highest count, and whether a slot is just one behind it, as in the midst of a save.

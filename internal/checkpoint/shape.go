@@ -122,3 +122,13 @@ func (f *families) oneSave(parts []part, exact bool) (save []part) {
 	}
 	return save
 }
+
+// inOrder reports whether parts end with those of a shape, in its order.
+func (f *families) inOrder(parts, shape []part) bool {
+	parts = slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return p.gone })
+	return len(shape) > 1 && len(parts) >= len(shape) && slices.EqualFunc(parts[len(parts)-len(shape):], shape, func(a, b part) bool {
+		slotA, _ := f.slot(a.Name)
+		slotB, _ := f.slot(b.Name)
+		return slotA == slotB
+	})
+}

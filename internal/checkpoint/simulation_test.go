@@ -339,7 +339,7 @@ func (w *world) plan(first int) (end time.Duration) {
 	if end = max(end, scripts[0].now); w.style.progress {
 		s := &script{random: w.random, now: w.now}
 		for s.now < end-time.Second {
-			s.now += 700 * time.Millisecond
+			s.now += 1500 * time.Millisecond
 			s.do("open", "progress.txt", "")
 			s.do("close", "progress.txt", "")
 		}

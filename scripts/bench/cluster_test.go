@@ -12,7 +12,6 @@ import (
 
 	"muster/internal/environ"
 	"muster/internal/testenv"
-	"muster/internal/testenv/hadoop"
 	"muster/internal/testenv/spark"
 )
 
@@ -37,10 +36,7 @@ func BenchmarkSpark(b *testing.B) {
 
 func BenchmarkUpload(b *testing.B) {
 	l := newLab(b)
-	b.Setenv("HADOOP_JVM_FLAGS", "-XX:+TieredCompilation")
-	hdfs := hadoop.Start(b, hadoop.Options{})
-	l.env = environ.Set(l.env, append(hdfs.Env(), "PATH="+spark.Path(b), "HADOOP_USER_NAME="+hadoop.User)...)
-	target := "/user/" + hadoop.User + "/bench"
+	hdfs, target := l.onHDFS()
 	for _, set := range []struct {
 		name        string
 		files, size int
@@ -63,8 +59,8 @@ func BenchmarkUpload(b *testing.B) {
 		}
 		// The first two are timed from the start of their process to its end. Hard links cost no copy.
 		t := medians(
-			upload(l.timed(muster, "run", "--logdir", hdfs.URI+target, "--", "cp", "-lR", source, "{output_dir}")),
-			upload(l.timed("java", "-cp", hdfs.ConfDir+":"+testenv.Root()+"/.cache/hadoop/lib/*", "org.apache.hadoop.fs.FsShell", "-put", "-t", "8", source, hdfs.URI+target)),
+			upload(l.timed(muster, "run", "--logdir", target, "--", "cp", "-lR", source, "{output_dir}")),
+			upload(l.timed(put(hdfs, source, target)...)),
 			upload(func() float64 {
 				start := time.Now()
 				hdfs.FS(b, "-put", "-t", "8", source, target)

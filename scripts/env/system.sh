@@ -15,6 +15,8 @@ declare -A package_of=(
   [krb5kdc]=krb5-kdc
   [kinit]=krb5-user
   [tini]=tini
+  [bindfs]=bindfs
+  [systemd-tmpfiles]=systemd
   [javac]=default-jdk-headless
   [mvn]=maven
 )
