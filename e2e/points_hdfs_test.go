@@ -23,6 +23,7 @@ func onHDFS(t *testing.T) pointBox {
 	return pointBox{b, stored.logdir, func(name string) string { return stored.ReadFile(t, stored.logdir+"/local/launcher/run.1/"+name) }, func(from, to string) {
 		stored.FS(t, "-mkdir", "-p", stored.URI+path.Dir(strings.TrimPrefix(to, stored.URI)))
 		stored.FS(t, "-put", "-f", from, to)
+		stored.FS(t, "-chown", "-R", hadoop.User, stored.logdir)
 	}}
 }
 
@@ -90,7 +91,7 @@ func TestSyncOfAKilledSpool(t *testing.T) {
 	t.Parallel()
 	for _, continued := range []bool{false, true} {
 		b := onHDFS(t)
-		p := b.script(gate+"echo old >.t; mv .t model.pt; echo line >train.log; gate saved", "--sync-interval", "1h")
+		p := b.script(gate+"echo old >.t; sleep 0.05; mv .t model.pt; echo line >train.log; gate saved", "--sync-interval", "1h")
 		b.awaitFile("saved")
 		p.killHost()
 		spool, want := b.glob("tmp/muster-spool-*")[0], "old\n"

@@ -225,3 +225,52 @@ func TestARunWhoseRecordWasLeftEmptyStartsAgain(t *testing.T) {
 	b.write("muster-runs/local/launcher/run.1/run.json", "")
 	b.expectSeen("echo $MUSTER_ATTEMPT", "1\n")
 }
+
+func TestARollbackOnADirectoryDestroysNothing(t *testing.T) {
+	t.Parallel()
+	t.Run("a file that was added while the job waited", func(t *testing.T) {
+		b := onDirectory(t)
+		server, address := b.serve("--workers", "1")
+		b.write(b.inRun("files/pretrained.bin"), "weights")
+		b.join(address, 0, "exit 1").expect(1)
+		if server.expect(1); !b.exists(b.inRun("files/pretrained.bin")) {
+			t.Error("it has gone")
+		}
+	})
+	t.Run("files whose captures were removed", func(t *testing.T) {
+		b := onDirectory(t)
+		b.script("echo 1 >model.pt; echo 2 >config.json").expect(0)
+		b.must(os.RemoveAll(b.inRun("data")))
+		b.script("exit 1").expect(1)
+		expectContains(t, b.script(`rm -r "$MUSTER_RUN_DIR/data"; exit 1`).expect(1).stderr(), "2 files, such as config.json, cannot be rolled back")
+		b.expectSeen("cat model.pt config.json", "1\n2\n")
+	})
+	t.Run("saves beside a linked file that was written again", func(t *testing.T) {
+		b := onDirectory(t)
+		for _, dir := range []string{"checkpoint-1", "checkpoint-2"} {
+			b.script("mkdir " + dir + "; echo 1 >" + dir + "/model.pt").expect(0)
+		}
+		b.script("echo 2 >>checkpoint-1/model.pt; kill -9 $$").expect(137)
+		b.expectSeen("cat */*", "1\n2\n1\n")
+	})
+	t.Run("logs in a directory that took a file's place", func(t *testing.T) {
+		b := onDirectory(t)
+		b.script("echo 1 >results").expect(0)
+		b.script("rm results; mkdir results; echo 2 >results/r.csv; echo 2 >results/model.pt; kill -9 $$").expect(137)
+		if b.expectSeen("cat results", "1\n"); b.read("unfinished/found/results/r.csv") != "2\n" {
+			t.Error("the log has changed")
+		}
+	})
+}
+
+func TestATrainerThatRemovesASharedDirectoryStartsAfresh(t *testing.T) {
+	t.Parallel()
+	b := onDirectory(t)
+	b.script("echo 1 >model-900.pt").expect(0)
+	p := b.script(`sleep 0.3; dir=$PWD; cd /; rm -r "$dir"; sleep 0.3; mkdir "$dir"; echo 1234 >"$dir/model-1.pt"`)
+	p.expect(0)
+	b.script("exit 1").expect(1)
+	if b.expectSeen("ls", "model-1.pt\n"); b.shown(b.logdir).Points[1].Bytes != 5 {
+		t.Errorf("the points are %+v", b.shown(b.logdir).Points)
+	}
+}

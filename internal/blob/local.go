@@ -102,10 +102,18 @@ func (*Local) Rename(ctx context.Context, from, to string, replace bool) error {
 	})
 }
 
-// renameWithoutLinks takes the name first, as an empty file, for mounts such as buckets.
+// renameWithoutLinks takes the name first, as an empty file or directory. It is
+// for directories, and for mounts such as buckets.
 func renameWithoutLinks(from, to string) error {
-	if _, err := os.Lstat(from); err != nil {
+	info, err := os.Lstat(from)
+	if err != nil {
 		return err
+	}
+	if info.IsDir() {
+		if err := os.Mkdir(to, dirMode); err != nil {
+			return err
+		}
+		return os.NewSyscallError("rename", unix.Rename(from, to))
 	}
 	f, err := OpenLocalFile(to, os.O_EXCL)
 	if err != nil {

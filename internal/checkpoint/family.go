@@ -9,9 +9,6 @@ import (
 	"sync"
 )
 
-// knownMarkers are the files that frameworks write last.
-var knownMarkers = []string{"trainer_state.json", ".metadata", "checkpoint", "latest", "latest_checkpointed_iteration.txt", "commit_success.txt"}
-
 // Patterns are compiled on first use, since most commands save nothing in their first milliseconds.
 var (
 	saveName = sync.OnceValue(func() *regexp.Regexp {

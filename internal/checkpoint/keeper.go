@@ -123,11 +123,11 @@ func (s *scope) flush(ctx context.Context) error {
 // catchUp is a task.
 func (s *scope) catchUp(ctx context.Context) error {
 	p := s.points
-	if s.caughtUp && p.state.Open == nil && !p.gaveUp {
+	if s.caughtUp && p.state.Open == nil && p.view != nil { // Anyone may have written to a shared directory since.
 		return nil
 	}
 	err := p.catchUp(ctx)
-	if err == nil && p.Ledger.Claim() > 1 {
+	if err == nil && p.Ledger.Claim() > 1 && !s.caughtUp {
 		err = p.sweep(ctx)
 	}
 	s.caughtUp = err == nil

@@ -87,6 +87,7 @@ type points struct {
 	version int
 	content map[string]files // By manifest.
 	checked time.Time        // When the claim last was.
+	linked  int              // How often a shared directory has been captured by links.
 	pinned  int              // A point that must outlast the taking over, for --from-point.
 	gaveUp  bool             // On a shared directory, the points have been dropped for lack of room.
 }
@@ -193,7 +194,7 @@ func (p *points) tidy(ctx context.Context, attempt int, c commit) error {
 		}
 	}
 	if p.state.Stale {
-		if err := p.show(ctx, c.rolledBack); err != nil {
+		if err := p.show(ctx, attempt, c.rolledBack); err != nil {
 			return err
 		}
 	}
@@ -214,9 +215,9 @@ func (p *points) tidy(ctx context.Context, attempt int, c commit) error {
 	return nil
 }
 
-func (p *points) show(ctx context.Context, rolledBack []entry) error {
+func (p *points) show(ctx context.Context, attempt int, rolledBack []entry) error {
 	if p.view == nil {
-		return p.restoreShared(ctx, rolledBack)
+		return p.restoreShared(ctx, attempt, rolledBack)
 	}
 	return p.view.show(ctx, p.newest())
 }

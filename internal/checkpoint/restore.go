@@ -30,6 +30,8 @@ type restorer struct {
 	dir     string
 	staging string // On the same file system, and out of the command's sight.
 	shared  bool
+	// discard takes a name out of a shared directory, where it may be the only copy.
+	discard func(entry) error
 	have    map[string]restored // Files that are known to be as a point has them.
 }
 
@@ -57,27 +59,42 @@ func (r *restorer) restore(ctx context.Context, w *retryworker.Worker, point fil
 		}
 	}
 	right := map[string]bool{}
-	for _, c := range present {
+	wrong := slices.DeleteFunc(present, func(c change) bool {
 		e, wanted := point[c.Name]
-		switch right[c.Name] = wanted && !suspect[c.Name] && r.holds(w, e, c.entry); {
-		case right[c.Name]:
-		case c.Kind != directory || wanted:
-			err = errors.Join(err, os.RemoveAll(r.path(c.entry)))
-		case !r.shared && isStepDirectory(c.Name): // Its logs are stored, and alone they would pass for a save.
-			err = errors.Join(err, os.RemoveAll(r.path(c.entry)))
-		default:
-			_ = os.Remove(r.path(c.entry)) // It stays if it has logs.
+		right[c.Name] = wanted && !suspect[c.Name] && r.holds(w, e, c.entry)
+		return right[c.Name]
+	})
+	if !r.shared { // The store has all of those, and the disk may need the room.
+		if err, wrong = r.removeAll(wrong, point), nil; err != nil {
+			return err
 		}
 	}
-	if err != nil {
-		return err
-	}
 	jobs, err := r.fetch(ctx, w, point, func(e entry) bool { return !right[e.Name] })
+	if err == nil {
+		err = r.removeAll(wrong, point)
+	}
 	if err == nil {
 		err = r.place(point, jobs)
 	}
 	if err == nil {
 		err = r.setAttributes(point)
+	}
+	return err
+}
+
+// removeAll takes names that come before their directories. A directory that has
+// logs stays, unless it is in the way or would pass for a save.
+func (r *restorer) removeAll(wrong []change, point files) (err error) {
+	for _, c := range wrong {
+		_, inTheWay := point[c.Name]
+		switch {
+		case c.Kind != regular && os.Remove(r.path(c.entry)) == nil:
+		case c.Kind == directory && !inTheWay && (r.shared || !isStepDirectory(c.Name)):
+		case r.shared:
+			err = cmp.Or(err, r.discard(c.entry))
+		default:
+			err = cmp.Or(err, os.RemoveAll(r.path(c.entry)))
+		}
 	}
 	return err
 }
@@ -237,7 +254,7 @@ func (r *restorer) place(point files, jobs []*job) error {
 	for _, j := range jobs {
 		name, temp := record.Unescape(j.Name), blob.TempName()
 		if info, err := root.Lstat(name); err == nil && info.IsDir() != (j.Kind == directory) {
-			_ = root.RemoveAll(name) // If that fails, so does what follows.
+			_ = root.Remove(name) // If that fails, so does what follows.
 		}
 		switch target := record.Unescape(j.Target); {
 		case j.Kind == directory:

@@ -108,7 +108,7 @@ func (r *rules) whyIncomplete(g *group) (why string, judged map[*member]judgemen
 		case m.exit == Killed && needed && !marked && (!changed || !m.allRenamed()):
 			return m.label() + "the command was killed, which closes files half written", nil
 		case !changed:
-		case j.touches && !j.complete() || j.shrunk:
+		case j.touches && !j.complete() || j.shrunk || j.lags:
 			return m.label() + "the save was not finished", nil
 		case cut != "":
 			return m.label() + cut + " was being written", nil

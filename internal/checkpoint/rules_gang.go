@@ -31,7 +31,6 @@ func (r *rules) judge(g *group) (v verdict) {
 		}
 		j := m.saves.judge(r.now, r.point)
 		if len(m.saves.unsaved) == 0 { // All turned out to be held.
-			m.saves.first = time.Time{}
 			continue
 		}
 		if v.judged[m] = j; j.blocker != "" {

@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"cmp"
 	"maps"
-	"path"
 	"slices"
 	"time"
 )
@@ -47,6 +46,7 @@ type saves struct {
 	alone          string // The one name that the latest changes were to.
 	aloneTimes     int
 	lastAlone      time.Time
+	noteWrites     map[string]int // Of small files that are not named like a save, since the last real one.
 }
 
 type write struct {
@@ -65,7 +65,8 @@ type pastSave struct {
 func newSaves(h habits, interval time.Duration, markers []string) *saves {
 	s := &saves{
 		interval: interval, markers: markers, shape: h.Shape, unsaved: map[string]*write{}, restless: map[string]bool{}, held: map[string]bool{},
-		families: families{known: map[string]bool{}, highest: map[string]numbered{}},
+		noteWrites: map[string]int{},
+		families:   families{known: map[string]bool{}, highest: map[string]numbered{}},
 	}
 	maps.Copy(s.families.known, h.Families)
 	for _, p := range h.Shape {
@@ -77,11 +78,10 @@ func newSaves(h habits, interval time.Duration, markers []string) *saves {
 	return s
 }
 
-func (s *saves) apart(name string) bool { return s.restless[name] || s.held[name] }
-
 // absorb takes in changes, and reports whether any may belong to a save.
 func (s *saves) absorb(now time.Time, changes []change) (active bool) {
 	s.watchForRestless(now, changes)
+	s.watchForNotes(changes)
 	for _, c := range changes {
 		if !c.Open {
 			delete(s.held, c.Name)
@@ -111,41 +111,6 @@ func (s *saves) absorb(now time.Time, changes []change) (active bool) {
 	return active
 }
 
-// watchForRestless finds a file that is rewritten again and again while nothing
-// else changes. A large one must leave no time to capture it in between.
-func (s *saves) watchForRestless(now time.Time, changes []change) {
-	var only *change
-	for i, c := range changes {
-		switch {
-		case c.touchOnly(), s.apart(c.Name), c.Removed, c.Open && c.New:
-		case only != nil, c.Kind != regular:
-			s.alone = ""
-			return
-		default:
-			only = &changes[i]
-		}
-	}
-	if only == nil || only.Writes == 0 {
-		return
-	}
-	gap := s.interval
-	if only.Size >= largeFile {
-		gap = 3 * pushInterval
-	}
-	if only.Name != s.alone || now.Sub(s.lastAlone) > gap {
-		s.alone, s.aloneTimes = only.Name, 0
-	}
-	if s.aloneTimes, s.lastAlone = s.aloneTimes+1, now; s.aloneTimes >= repeats && !s.isMarker(only.Name) {
-		s.restless[only.Name] = true
-		s.setApart(only.Name)
-	}
-}
-
-func (s *saves) setApart(name string) {
-	delete(s.unsaved, name)
-	s.shape = slices.DeleteFunc(slices.Clone(s.shape), func(p part) bool { return p.Name == name })
-}
-
 // parts lists the changes in the order of their writing.
 func (s *saves) parts() (parts []part) {
 	for _, w := range slices.SortedFunc(maps.Values(s.unsaved), func(a, b *write) int { return a.Version - b.Version }) {
@@ -160,41 +125,6 @@ func (s *saves) parts() (parts []part) {
 	return parts
 }
 
-func (s *saves) isMarker(name string) bool {
-	if len(s.markers) == 0 {
-		return slices.Contains(knownMarkers, path.Base(name))
-	}
-	return slices.ContainsFunc(s.markers, func(glob string) bool {
-		whole, _ := path.Match(glob, name)
-		base, _ := path.Match(glob, path.Base(name))
-		return whole || base
-	})
-}
-
-func (s *saves) hasMarker(parts []part) bool {
-	return slices.ContainsFunc(parts, func(p part) bool { return !p.gone && s.isMarker(p.Name) })
-}
-
-// vouched reports whether markers have changed that cover every change. One in a
-// save's directory covers that directory, and another what changed before it.
-func (s *saves) vouched() bool {
-	dirs, latest := map[string]bool{}, 0
-	for name, w := range s.unsaved {
-		if dir := s.families.stepDir(name); !w.Removed && s.isMarker(name) && dir != "" {
-			dirs[dir] = true
-		} else if !w.Removed && s.isMarker(name) {
-			latest = max(latest, w.Version)
-		}
-	}
-	for name, w := range s.unsaved {
-		dir := s.families.stepDir(name)
-		if w.hasData() && !dirs[dir] && w.Version > latest && (dir != "" || len(dirs) == 0) {
-			return false
-		}
-	}
-	return latest > 0 || len(dirs) > 0
-}
-
 // belongsToASave reports whether a name would mislead a trainer if it came back alone.
 func (s *saves) belongsToASave(name string, shape map[string]tally) bool {
 	slot, step := s.families.slot(name)
@@ -207,11 +137,15 @@ type judgement struct {
 	comparison
 	blocker string    // Why they are unfinished until something else changes, or "".
 	due     time.Time // When they count as finished; or, with a blocker, when to look again.
+	lags    bool      // With no shape to go by, a later save lacks a part of an earlier one.
 	learns  bool      // They are judged by the gaps between saves, which come too often for any quiet.
 }
 
 // judge is for a member that has changes. old gives a name's entry in the newest point.
 func (s *saves) judge(now time.Time, old files) (j judgement) {
+	if !slices.ContainsFunc(s.shape, s.weighty) && slices.ContainsFunc(s.parts(), s.weighty) {
+		s.shape = nil // This is the first real save.
+	}
 	shape := s.families.tallies(s.shape)
 	for name, w := range s.unsaved {
 		if !w.Open {
@@ -232,6 +166,7 @@ func (s *saves) judge(now time.Time, old files) (j judgement) {
 	}
 	have := s.families.tallies(s.parts())
 	j.comparison = s.compare(have, shape)
+	j.lags = len(s.shape) == 0 && lagging(have)
 	for name, w := range s.unsaved {
 		j.shrunk = j.shrunk || w.hasData() && !w.Renamed && hasShrunk(old[name].Size, w.Size)
 	}
@@ -248,12 +183,12 @@ func (s *saves) judge(now time.Time, old files) (j judgement) {
 		wait = s.interval // The part has repeated.
 	case incomplete && j.missing == "" && s.families.inOrder(s.parts(), s.shape): // An earlier save had left a part out.
 		wait = max(3*s.longestSave, 3*s.interval)
-	case incomplete, !j.touches && s.wroteInStepDir() && slices.ContainsFunc(s.shape, s.inStepDir): // That may be a staging directory.
+	case incomplete, j.lags, !j.touches && s.wroteInStepDir() && slices.ContainsFunc(s.shape, s.inStepDir): // That may be a staging directory.
 		wait = s.longQuiet()
 	case j.touches && !j.extra && !j.shrunk:
 		wait = afterShape
 	}
-	if most, torn := mostOften(have); most >= repeats && !torn && s.last.Sub(s.first) >= s.interval && s.longestGap*3/5 < wait {
+	if most, torn := mostOften(have); most >= repeats && !torn && !j.lags && s.last.Sub(s.first) >= s.interval && s.longestGap*3/5 < wait {
 		wait, j.learns = max(s.longestGap*3/5, afterShape), true
 		j.saves = max(j.saves, most)
 	}
@@ -272,19 +207,6 @@ func (s *saves) compare(have, shape map[string]tally) comparison {
 		}
 	}
 	return c
-}
-
-// cutMarker names a marker that a command's end may have cut short, if there is one.
-func (s *saves) cutMarker(killed bool) (name string) {
-	shape := s.families.tallies(s.shape)
-	for _, w := range s.unsaved {
-		slot, _ := s.families.slot(w.Name)
-		empty := w.Size == 0 && (shape[slot].size > 0 || len(s.markers) == 0 && path.Base(w.Name) != "commit_success.txt")
-		if w.hasData() && !w.Renamed && s.isMarker(w.Name) && (empty || killed && (w.seenOpen || w.Size < shape[slot].size)) {
-			name = max(name, w.Name)
-		}
-	}
-	return name
 }
 
 func (s *saves) inStepDir(p part) bool { return s.families.stepDir(p.Name) != "" }
@@ -333,8 +255,11 @@ func (s *saves) finish(j judgement) (l lesson) {
 	_, twoBefore := earlier(2)
 	_, threeBefore := earlier(3)
 	gap := s.first.Sub(previous.ended)
+	wasWeighty, isWeighty := slices.ContainsFunc(s.shape, s.weighty), slices.ContainsFunc(save, s.weighty)
 	switch shape := s.families.tallies(s.shape); {
 	case len(have) == 0:
+	case wasWeighty && !isWeighty:
+		have = nil // It teaches nothing.
 	case j.complete():
 		// An extra name joins the shape when it comes twice running.
 		s.shape, l.saved = slices.DeleteFunc(slices.Clone(save), func(p part) bool {
@@ -348,6 +273,9 @@ func (s *saves) finish(j judgement) (l lesson) {
 		// configuration, may not be written again.
 		start := slices.IndexFunc(save, func(p part) bool { return namedLikeASave(p.Name) })
 		s.shape, l = save[max(start, 0):], lesson{saved: true}
+	}
+	if isWeighty {
+		clear(s.noteWrites)
 	}
 	if len(have) > 0 {
 		s.past = append(s.past[max(len(s.past)-repeats+1, 0):], pastSave{save, gap, s.last})

@@ -48,6 +48,7 @@ type tree struct {
 	logs    map[string]bool
 	open    map[string]bool
 	events  *inotify // nil if it has to be polled.
+	shared  bool     // It is the store itself, so its removal is the user's own doing.
 	network bool     // Other hosts may write to it, and its files take no leases.
 
 	writers func() map[string]bool // The escaped names that are open, where a lease cannot tell.
@@ -104,31 +105,42 @@ func (t *tree) scan(d depth) (changes []change, wiped bool, err error) {
 	}
 	info, err := os.Stat(t.dir)
 	if root := t.nodes["."]; errors.Is(err, fs.ErrNotExist) || err == nil && root != nil && (root.inode != stampOf(info).inode || t.events != nil && t.unwatched()) {
-		s.wiped, s.found = root != nil, nil
+		s.wiped, s.found = root != nil && !t.shared, nil
+		if root != nil && t.shared {
+			for child := range root.children {
+				s.remove(child, 0)
+			}
+		}
 		t.nodes, t.logs, t.open = map[string]*node{}, map[string]bool{}, map[string]bool{}
 	}
-	if err != nil {
-		return nil, s.wiped, nil
-	}
-	if t.nodes["."] == nil {
-		t.nodes["."], d = &node{stamp: stampOf(info), children: map[string]bool{}}, everything
-	}
-	if d > noticed || !s.trusted {
-		s.list(".", touch{})
-	}
-	names := slices.AppendSeq(slices.Collect(maps.Keys(s.touched)), maps.Keys(t.open))
-	slices.Sort(names)
-	for _, name := range names {
-		if parent := t.nodes[path.Dir(name)]; parent != nil && parent.children != nil {
-			s.look(name, touch{}, false)
-			s.look(path.Dir(name), touch{}, false)
-		}
+	if err == nil {
+		s.walk(info)
+	} else if !isGone(err) {
+		s.err = err
 	}
 	slices.SortFunc(s.found, inOrder)
 	for _, f := range s.found {
 		changes = append(changes, f.change)
 	}
 	return changes, s.wiped, s.err
+}
+
+func (s *scan) walk(root fs.FileInfo) {
+	unknown := s.nodes["."] == nil
+	if unknown {
+		s.nodes["."] = &node{stamp: stampOf(root), children: map[string]bool{}}
+	}
+	if unknown || s.depth > noticed || !s.trusted {
+		s.list(".", touch{})
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(s.touched)), maps.Keys(s.open))
+	slices.Sort(names)
+	for _, name := range names {
+		if parent := s.nodes[path.Dir(name)]; parent != nil && parent.children != nil {
+			s.look(name, touch{}, false)
+			s.look(path.Dir(name), touch{}, false)
+		}
+	}
 }
 
 // unwatched reports whether the kernel has dropped the watch on the directory

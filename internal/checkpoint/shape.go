@@ -132,3 +132,17 @@ func (f *families) inOrder(parts, shape []part) bool {
 		return slotA == slotB
 	})
 }
+
+// lagging reports whether some slots of a family have not reached its highest step.
+func lagging(slots map[string]tally) bool {
+	steps := map[string]int{}
+	for slot, t := range slots {
+		prefix, _, _ := strings.Cut(slot, "#")
+		if step, seen := steps[prefix]; t.step >= 0 && seen && step != t.step {
+			return true
+		} else if t.step >= 0 {
+			steps[prefix] = t.step
+		}
+	}
+	return false
+}

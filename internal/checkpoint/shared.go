@@ -3,12 +3,15 @@ package checkpoint
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 
 	"muster/internal/blob"
+	"muster/internal/console"
 	"muster/internal/record"
 )
 
@@ -19,24 +22,35 @@ import (
 var sharedRole = role{Lead: true, Trains: true}
 
 func (p *points) newTracker(attempt int) *tracker {
+	tree := newTree(p.shared)
+	tree.shared = true
 	return &tracker{
-		run: p.run, workers: p.Workers, tree: newTree(p.shared), pending: map[string]change{}, send: func(report) {}, noRoom: func() {},
+		run: p.run, workers: p.Workers, tree: tree, pending: map[string]change{}, send: func(report) {}, noRoom: func() {},
 		dataDir: func(round string) string { return dataDir(p.Ledger.Claim(), attempt, round) },
 	}
 }
 
 // linkRest captures what no round has, by links, which take no room or time.
 func (p *points) linkRest(ctx context.Context, t *tracker, exit Exit) (ending, error) {
-	jobs := t.rest(func(e entry) string { return path.Join(t.dataDir(lastRound), storedName(e.Name)) })
+	p.linked++ // No name of data is used twice.
+	dir := t.dataDir(fmt.Sprint(p.linked, ".", lastRound))
+	jobs := t.rest(func(e entry) string { return path.Join(dir, storedName(e.Name)) })
 	err := t.storeRest(ctx, p.worker, jobs)
 	return t.ending(exit, jobs), err
 }
 
-// catchUpShared judges how files/ differs from the newest point.
+// catchUpShared judges how files/ differs from the newest point. A rollback that
+// was cut short is finished even if no points are wanted any more.
 func (p *points) catchUpShared(ctx context.Context) error {
-	if p.Keep == 0 {
-		return p.dropAll(ctx)
+	if p.Keep > 0 || p.state.Stale {
+		if err := p.judgeShared(ctx); err != nil || p.Keep > 0 {
+			return err
+		}
 	}
+	return p.dropAll(ctx)
+}
+
+func (p *points) judgeShared(ctx context.Context) error {
 	attempt, exit := 0, Orderly
 	if open := p.state.Open; open != nil {
 		attempt = open.Number
@@ -55,7 +69,13 @@ func (p *points) catchUpShared(ctx context.Context) error {
 	}
 	t := p.newTracker(attempt)
 	all, _, err := t.tree.scan(everything)
-	if t.note(differences(p.newest(), all)); len(t.pending) == 0 && p.state.Open == nil && !p.state.Stale && err == nil {
+	known := maps.Clone(p.newest())
+	if exit == Orderly && !p.state.Stale { // A file whose capture has gone is captured again.
+		for _, e := range p.broken(known, true) {
+			known[e.Name] = entry{Name: e.Name, Size: -1}
+		}
+	}
+	if t.note(differences(known, all)); len(t.pending) == 0 && p.state.Open == nil && !p.state.Stale && err == nil {
 		return nil
 	}
 	end, linkErr := p.linkRest(ctx, t, exit)
@@ -76,7 +96,7 @@ func (p *points) catchUpShared(ctx context.Context) error {
 
 // giveUp leaves files/ as it is, with no point to go back to.
 func (p *points) giveUp(ctx context.Context, why error) error {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || p.state.Stale { // Then data/ may have the only copy.
 		return why
 	}
 	if !p.gaveUp {
@@ -101,30 +121,40 @@ func (p *points) dropAll(ctx context.Context) error {
 	return err
 }
 
-// intact reports whether no capture of a point has been written through its other name.
-func (p *points) intact(point files) bool {
-	for _, e := range point {
-		if local, _ := p.run.LocalPath(e.Data); e.Linked || e.Data != "" && p.state.Stale {
-			if info, err := os.Lstat(local); err != nil || info.Size() != e.Size || e.Linked && info.ModTime().UnixNano() != e.Time {
-				return false
-			}
+// broken lists the files whose captures have been written through their other
+// name, and with all, those whose captures have gone.
+func (p *points) broken(point files, all bool) (entries []entry) {
+	for _, e := range point.sorted() {
+		if (e.Linked || all && e.Data != "") && !p.holds(e.Data, e) {
+			entries = append(entries, e)
 		}
 	}
-	return true
+	return entries
+}
+
+// holds reports whether a name in the run is the file e.
+func (p *points) holds(name string, e entry) bool {
+	local, _ := p.run.LocalPath(name)
+	info, err := os.Lstat(local)
+	return err == nil && info.Size() == e.Size && (!e.Linked || info.ModTime().UnixNano() == e.Time)
 }
 
 // checkLinks retires the points that are no longer whole. The newest matters
 // only if files/ is to be brought back to it.
 func (p *points) checkLinks(ctx context.Context) error {
-	kept := p.state.kept()
-	if !p.state.Stale && len(kept) > 0 {
-		kept = kept[:len(kept)-1]
-	}
-	broken := slices.DeleteFunc(kept, func(point keptPoint) bool { return p.intact(p.content[point.Manifest]) })
-	if len(broken) == 0 {
+	kept, newest := p.state.kept(), p.state.newest()
+	broken := slices.DeleteFunc(slices.Clone(kept), func(point keptPoint) bool {
+		return point == newest && !p.state.Stale || len(p.broken(p.content[point.Manifest], p.state.Stale)) == 0
+	})
+	switch {
+	case len(broken) == 0:
 		return nil
+	case len(broken) == len(kept):
+		return p.mend(ctx)
+	case slices.Contains(broken, newest):
+		p.Workers.Log.Warnf("restore point %d has been changed since it was made, so files/ goes back to the one before; its files are kept in %s",
+			newest.Number, p.run.URI(rewoundName(newest.Number, entry{})))
 	}
-	newest := p.state.newest()
 	return p.update(ctx, func(s *state) {
 		for i, point := range s.Points {
 			if slices.Contains(broken, point) {
@@ -134,21 +164,56 @@ func (p *points) checkLinks(ctx context.Context) error {
 	})
 }
 
-// restoreShared brings files/ back to the newest point. All that this removes
-// has another name by now, in unfinished/ or among a retired point's data.
-func (p *points) restoreShared(ctx context.Context, rolledBack []entry) error {
-	if err := p.fence(ctx); err != nil {
+// mend is for when no point is whole. The files that the newest has lost stay as they are in files/.
+func (p *points) mend(ctx context.Context) error {
+	next, gone := maps.Clone(p.newest()), map[string]bool{}
+	broken := p.broken(next, true)
+	t := p.newTracker(0)
+	all, _, err := t.tree.scan(everything)
+	for _, e := range broken {
+		gone[e.Data] = true
+		delete(next, e.Name)
+	}
+	t.note(slices.DeleteFunc(all, func(c change) bool { return !c.hasData() || !gone[p.newest()[c.Name].Data] }))
+	end, linkErr := p.linkRest(ctx, t, Orderly)
+	if err = errors.Join(err, linkErr); err != nil {
 		return err
 	}
-	suspect := map[string]bool{}
+	for _, c := range end.Changes {
+		c.Lead = true
+		next[c.Name] = c.entry
+	}
+	p.Workers.Log.Warnf("%d files, such as %s, cannot be rolled back and stay as they are: their copies in %s have changed or gone",
+		len(broken), console.Line(broken[0].Name), p.run.URI(record.DataDir))
+	return p.record(ctx, p.state.newest().Attempt, commit{files: next, broken: gone})
+}
+
+// restoreShared brings files/ back to the newest point. It removes a file only
+// if the run has it under another name, and otherwise sets it aside.
+func (p *points) restoreShared(ctx context.Context, attempt int, rolledBack []entry) error {
+	if err := errors.Join(p.fence(ctx), p.setAsideLogs(ctx)); err != nil {
+		return err
+	}
+	suspect, copies := map[string]bool{}, map[string][]entry{}
 	for _, e := range rolledBack {
-		suspect[e.Name] = true
+		e.Data = unfinishedName(attempt, e)
+		suspect[e.Name], copies[e.Name] = true, append(copies[e.Name], e)
 	}
-	if err := p.setAsideLogs(ctx); err != nil {
-		return err
+	for _, point := range p.state.Points {
+		for name, e := range p.content[point.Manifest] {
+			if !point.Retired || point.SetAside {
+				copies[name] = append(copies[name], e)
+			}
+		}
 	}
 	staging, _ := p.run.LocalPath(dataDir(p.Ledger.Claim(), 0, "incoming"))
 	r := &restorer{run: p.run, dir: p.shared, staging: staging, shared: true}
+	r.discard = func(found entry) error {
+		if slices.ContainsFunc(copies[found.Name], func(e entry) bool { return e.Data != "" && e.looksLike(found) && p.holds(e.Data, e) }) {
+			return os.Remove(r.path(found))
+		}
+		return p.setAside(ctx, inFiles(record.Unescape(found.Name)), foundName(record.Unescape(found.Name)))
+	}
 	return r.restore(ctx, p.worker, p.newest(), suspect)
 }
 

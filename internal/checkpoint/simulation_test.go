@@ -310,6 +310,9 @@ func (w *world) plan(first int) (end time.Duration) {
 	for rank := range scripts {
 		scripts[rank] = &script{random: w.random, rank: rank, now: w.now}
 	}
+	if w.style.progress {
+		period = 31 * time.Second // Each of its writes takes time to simulate.
+	}
 	if w.random.IntN(3) == 0 && !w.style.unrelated || w.style.overlaps {
 		period = 3*time.Second + w.upTo(5*time.Second)
 	}
@@ -338,8 +341,8 @@ func (w *world) plan(first int) (end time.Duration) {
 	}
 	if end = max(end, scripts[0].now); w.style.progress {
 		s := &script{random: w.random, now: w.now}
-		for s.now < end-time.Second {
-			s.now += 1500 * time.Millisecond
+		for every := 500*time.Millisecond + w.upTo(5*time.Second); s.now+every < end; {
+			s.now += every
 			s.do("open", "progress.txt", "")
 			s.do("close", "progress.txt", "")
 		}
@@ -398,7 +401,7 @@ func (w *world) attempt() {
 	if w.random.IntN(2) == 0 { // Most moments fall between saves, where little can go wrong.
 		moment = max(w.saved[from+1+w.random.IntN(simSaves)]-2*time.Second+w.upTo(3*time.Second), w.now+1)
 	}
-	w.at(moment, func() { w.disturb(len(w.habits) > 0) })
+	w.at(moment, func() { w.disturb(slices.ContainsFunc(w.habits["worker:0"].Shape, (&saves{}).weighty)) })
 	w.at(end+time.Second, func() {
 		for _, h := range w.hosts[:len(w.hosts)*oneIf(w.disturbed == 0)] {
 			h.end(Orderly)
@@ -436,6 +439,9 @@ func (w *world) checkEnd(from int) {
 	slack := 2*(w.upload+4*time.Second) + simInterval
 	if w.style.unrelated || strings.Contains(w.style.name, "best") { // A part of a shape waits for a long quiet.
 		slack += 3 * time.Minute
+	}
+	if w.style.progress { // One that changes about as often as the saves takes a few of them to be told apart.
+		slack += 30 * time.Second
 	}
 	for step, at := range w.saved {
 		if len(w.style.phases) > 0 && got < step && at+slack < w.disturbed || got < from {
