@@ -266,3 +266,44 @@ func TestAMountThatHangsIsGivenUp(t *testing.T) {
 	daemon.signal(syscall.SIGCONT) // The kernel lets no process end in the middle of some calls to FUSE.
 	p.expect(125)
 }
+
+func TestFilesThatAQuotaRefusedAreKeptThroughARestart(t *testing.T) {
+	t.Parallel()
+	b, cluster := onHDFS(t), hadoop.Shared(t, hadoop.Options{})
+	p := b.script(gate+`[ $MUSTER_ATTEMPT = 2 ] && { gate again; exit; }; gate started; echo weights >model.pt; exit 42`, "--max-restarts", "1")
+	b.awaitFile("started")
+	data := b.logdir + "/local/launcher/run.1/data"
+	cluster.FS(t, "-mkdir", data)
+	cluster.FS(t, "-chown", hadoop.User, data)
+	cluster.SetQuota(t, data, 1, 1<<40)
+	b.write("started.go", "")
+	b.awaitFile("again")
+	b.write("again.go", "")
+	if p.expect(0); b.read("unfinished/attempt.1/model.pt") != "weights\n" || len(b.glob("tmp/*")) > 0 {
+		t.Errorf("left on the local disk: %v", b.glob("tmp/*"))
+	}
+}
+
+func TestTheEvaluatorIsGivenEachPointAndKeepsItsOwnFiles(t *testing.T) {
+	t.Parallel()
+	b := onHDFS(t)
+	p := b.start(b.args("launch", `case $MUSTER_TASK in
+		worker:0) for s in 1 2; do mkdir step-$s; echo $s >step-$s/model.pt; rm -rf step-$((s-1)); until [ -e $HOME/seen.$s ]; do sleep 0.02; done; done;;
+		*) for s in 1 2; do until [ -e step-$s/model.pt -a ! -e step-$((s-1)) ]; do sleep 0.02; done; cat step-$s/model.pt >>scores; touch $HOME/seen.$s; done;; esac`, "--evaluator")...)
+	p.expect(0)
+	expectContains(t, b.start(b.args("launch", "echo * $(cat scores)")...).expect(0).stdout(), "] scores step-2 1 2\n")
+}
+
+func TestTheNextStartJudgesWhatADeadServersMembersLeft(t *testing.T) {
+	t.Parallel()
+	for _, open := range []func(*testing.T) pointBox{onDirectory, onHDFS} {
+		b := open(t)
+		server, members := b.gangOnHosts(2, "8m", `trap 'echo saved >"$MUSTER_OUTPUT_DIR/shard-$RANK"; exit 143' TERM; touch up$RANK; sleep 1000 & wait`, "--heartbeat-timeout", "3s")
+		b.awaitFile("up0", "up1")
+		server.killHost()
+		for _, p := range members {
+			p.wait()
+		}
+		expectContains(t, b.start(b.args("launch", "echo *")...).expect(0).stdout(), "] shard-0 shard-1\n")
+	}
+}

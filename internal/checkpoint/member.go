@@ -12,39 +12,12 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/sirupsen/logrus"
 
 	"muster/internal/blob"
 	"muster/internal/record"
 	"muster/internal/retryworker"
-	"muster/internal/spool"
 )
-
-// Output is an executor's output directory for a run or a trial. It lasts from
-// one attempt to the next.
-type Output struct {
-	root, run blob.Store // The run's directory, and the scope's.
-	scope     string
-	spool     *spool.Spool
-	log       logrus.FieldLogger
-
-	dir      string
-	local    localDir // Zero on a shared directory, as are the rest.
-	home     string   // In the spool, for captures and downloads.
-	restorer *restorer
-	logs     *spool.Mirror
-	tracker  atomic.Pointer[tracker]
-	point    atomic.Pointer[files] // That was restored.
-	warned   sync.Map
-}
-
-// NewOutput is for a scope: a trial's directory, or "" for the run.
-func NewOutput(run blob.Store, scope string, s *spool.Spool, log logrus.FieldLogger) *Output {
-	return &Output{root: run, run: blob.Sub(run, scope), scope: scope, spool: s, log: log}
-}
 
 // Attempt is what a Member needs to know of its attempt.
 type Attempt struct {
@@ -111,12 +84,10 @@ func (o *Output) Begin(ctx context.Context, a Attempt) (*Member, error) {
 	if err := m.restore(ctx); err != nil {
 		return nil, err
 	}
+	o.kept, o.overtaken = nil, append(o.overtaken, o.kept...)
 	m.track()
 	return m, nil
 }
-
-// Dir is the command's MUSTER_OUTPUT_DIR.
-func (o *Output) Dir() string { return o.dir }
 
 // beginShared answers the server, which watches a shared directory itself.
 func (m *Member) beginShared(ctx context.Context) error {
@@ -149,44 +120,6 @@ func spawn(work func(context.Context)) (stop func()) {
 		cancel()
 		running.Wait()
 	}
-}
-
-func (m *Member) placeDirectory() (err error) {
-	o := m.Output
-	if o.local.lock != nil && o.local.isThere() {
-		return nil
-	}
-	if err := o.Close(); err != nil {
-		return err
-	}
-	if o.home, err = o.spool.Reserve(); err != nil {
-		return err
-	}
-	local, leftover, err := makeLocalDir(filepath.Dir(o.spool.Dir()), o.run.URI(""), m.attempt.Task)
-	if err != nil {
-		return err
-	}
-	if o.local, o.dir = local, local.Path; leftover != "" {
-		o.log.Infof("an earlier executor left its output directory behind; it is now %s, and `muster sync` of that executor's spool stores and removes it", leftover)
-	}
-	o.restorer = &restorer{run: o.run, dir: o.dir, staging: filepath.Join(o.home, "incoming"), have: map[string]restored{}}
-	o.logs, err = o.spool.MirrorLogs(path.Join(o.scope, record.FilesDir), o.dir, o.logNames, spool.MirrorOptions{
-		Lead: m.opening.Lead, Follow: m.attempt.Follows || m.attempt.FollowsLogs, Only: o.wantsLog,
-	})
-	return err
-}
-
-func (o *Output) logNames() []string {
-	if t := o.tracker.Load(); t != nil {
-		return t.logs()
-	}
-	return nil
-}
-
-// wantsLog leaves out those of a save that was rolled back, whose directory would mislead the trainer.
-func (o *Output) wantsLog(name string) bool {
-	point := o.point.Load()
-	return record.IsLog(name) && (point == nil || !point.orphans(name))
 }
 
 // readPoint gives this member's share of a point.
@@ -252,12 +185,6 @@ func (m *Member) track() {
 	m.tracker.Store(t)
 	m.since = t.newestChange()
 	m.writeNote("")
-}
-
-func (o *Output) warnOnce(key, format string, args ...any) {
-	if _, again := o.warned.LoadOrStore(key, true); !again {
-		o.log.Warnf(format, args...)
-	}
 }
 
 // Started names the command's processes. ended is closed when the first of them has ended.
@@ -350,34 +277,4 @@ func (t *tracker) storeEnding(ctx context.Context, exit Exit, where func(entry) 
 		return t.run.Put(ctx, list, bytes.NewReader(record.Encode(t.ending(exit, jobs))))
 	})
 	return t.ending(exit, jobs), err
-}
-
-// keep leaves the directory to `muster sync`, so that no restore destroys what is only there.
-func (o *Output) keep() {
-	if o.logs != nil {
-		o.logs.Abandon()
-	}
-	_, _ = o.local.moveAside() // If it stays, the next attempt moves it.
-	o.local, o.logs = localDir{}, nil
-}
-
-// Close removes the directory, once its logs are stored.
-func (o *Output) Close() error {
-	if o.local.lock == nil {
-		return nil
-	}
-	if o.logs != nil {
-		if err := o.logs.Close(context.Background()); err != nil {
-			o.keep()
-			return err
-		}
-	}
-	defer o.local.lock.Close()
-	if err := spool.RemoveAll(o.dir); err != nil {
-		o.log.Warnf("everything is stored, but the output directory was not removed: %v", err)
-	}
-	o.spool.Unreserve(o.home)
-	o.local, o.logs = localDir{}, nil
-	o.tracker.Store(nil)
-	return nil
 }

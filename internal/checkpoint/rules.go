@@ -12,6 +12,8 @@ const (
 	maxWait = 10 * time.Minute
 	// retryPause follows a round that came to nothing.
 	retryPause = 100 * time.Millisecond
+	// pausePerEntry keeps a progress file from having a large manifest written each interval.
+	pausePerEntry = time.Millisecond
 	// pausePerChange is several times what it takes to judge one.
 	pausePerChange = 100 * time.Microsecond
 )
@@ -258,7 +260,7 @@ func (r *rules) advance(g *group) {
 		g.due = earliest(g.due, v.since.Add(maxWait))
 	}
 	if g.uploading == nil && slices.ContainsFunc(g.members, (*member).hasApart) {
-		if next := g.lastPoint.Add(r.interval); next.After(r.now) {
+		if next := g.lastPoint.Add(max(r.interval, time.Duration(len(r.point))*pausePerEntry)); next.After(r.now) {
 			g.due = earliest(g.due, next)
 		} else {
 			r.beginRound(g, nil, true)

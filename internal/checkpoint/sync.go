@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -225,7 +226,13 @@ func judgeForServer(ctx context.Context, run blob.Store, workers *retryworker.Gr
 	} else if err != nil {
 		return false, fmt.Errorf("cannot claim the run: %w", err)
 	}
-	k := NewKeeper(Config{Run: run, Ledger: l, Workers: workers, Options: Options{Keep: max(len(st.Points), DefaultKeep), Markers: st.Open.Markers}})
+	k := NewKeeper(Config{
+		Run: run, Ledger: l, Workers: workers, Options: Options{Keep: max(len(st.Points), DefaultKeep)},
+		Kept: func(_ string, points []record.Point, _ []record.Restore) { last.Points = points },
+	})
 	defer k.Close()
-	return true, k.Load(ctx, n.Scope)
+	if err = k.Load(ctx, n.Scope); err == nil && n.Scope == "" && l.Check(ctx) == nil {
+		err = run.Put(ctx, record.RunFile, bytes.NewReader(record.Encode(last)))
+	}
+	return true, err
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"muster/internal/spool"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -95,4 +97,18 @@ func (d localDir) isThere() bool {
 	info, err := d.lock.Stat()
 	now, _ := os.Lstat(d.Path)
 	return err == nil && os.SameFile(info, now)
+}
+
+// remove gives the directory up. If the command has put another at its path, that
+// goes instead, unless some other executor has taken it.
+func (d localDir) remove() error {
+	defer d.lock.Close()
+	if !d.isThere() {
+		other, err := lockDir(d.Path)
+		if err != nil {
+			return nil //nolint:nilerr // There is nothing of ours to remove.
+		}
+		defer other.lock.Close()
+	}
+	return spool.RemoveAll(d.Path)
 }
