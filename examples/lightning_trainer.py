@@ -18,7 +18,9 @@ class Regression(lightning.LightningModule):
     def __init__(self, step_seconds: float) -> None:
         super().__init__()
         self.step_seconds = step_seconds
-        self.layers = torch.nn.Sequential(torch.nn.Linear(1000, 1000), torch.nn.ReLU(), torch.nn.Linear(1000, 1))
+        self.layers = torch.nn.Sequential(
+            torch.nn.Linear(1000, 1000), torch.nn.ReLU(), torch.nn.Linear(1000, 1)
+        )
 
     def training_step(self, batch: list[torch.Tensor]) -> torch.Tensor:
         time.sleep(self.step_seconds)

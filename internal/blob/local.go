@@ -95,7 +95,7 @@ func (*Local) Rename(ctx context.Context, from, to string, replace bool) error {
 		if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EPERM) {
 			return renameWithoutLinks(from, to)
 		}
-		if err != nil && !(errors.Is(err, fs.ErrExist) && sameFile(from, to)) { // NFS repeats a call whose answer was lost.
+		if err != nil && (!errors.Is(err, fs.ErrExist) || !sameFile(from, to)) { // NFS repeats a call whose answer was lost.
 			return err
 		}
 		return os.Remove(from)

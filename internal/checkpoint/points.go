@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"muster/internal/blob"
@@ -86,16 +87,19 @@ type points struct {
 	state   state
 	version int
 	content map[string]files // By manifest.
-	checked time.Time        // When the claim last was.
-	linked  int              // How often a shared directory has been captured by links.
-	pinned  int              // A point that must outlast the taking over, for --from-point.
-	gaveUp  bool             // On a shared directory, the points have been dropped for lack of room.
+	fencing sync.Mutex
+	checked time.Time // When the claim last was.
+	linked  int       // How often a shared directory has been captured by links.
+	pinned  int       // A point that must outlast the taking over, for --from-point.
+	gaveUp  bool      // On a shared directory, the points have been dropped for lack of room.
 }
 
 func (p *points) newest() files { return p.content[p.state.newest().Manifest] }
 
 // fence fails if the run has another server. It precedes whatever would harm that one.
 func (p *points) fence(ctx context.Context) error {
+	p.fencing.Lock()
+	defer p.fencing.Unlock()
 	if time.Since(p.checked) < time.Second {
 		return nil
 	}
@@ -233,26 +237,32 @@ func (p *points) setAside(ctx context.Context, data, name string) error {
 }
 
 func ignoreMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ledger.ErrSuperseded) {
 		return nil
 	}
 	return err
 }
 
-// move renames, but never over another file.
-func (p *points) move(ctx context.Context, from, to string) error {
+// rename never replaces another file.
+func (p *points) rename(ctx context.Context, from, to string) error {
 	backend, source, err := blob.Ability[blob.Renaming](p.run, from)
 	_, target, targetErr := blob.Ability[blob.Renaming](p.run, to)
 	if err = errors.Join(err, targetErr, p.fence(ctx)); err != nil {
 		return err
 	}
 	defer p.worker.Advance(to, 0)
-	if err = backend.Rename(ctx, source, target, false); errors.Is(err, fs.ErrNotExist) {
+	return backend.Rename(ctx, source, target, false)
+}
+
+// move also makes missing parents.
+func (p *points) move(ctx context.Context, from, to string) error {
+	err := p.rename(ctx, from, to)
+	if errors.Is(err, fs.ErrNotExist) {
 		if _, err = p.run.Stat(ctx, from); err == nil {
 			err = p.run.MkdirAll(ctx, path.Dir(to))
 		}
 		if err == nil {
-			err = backend.Rename(ctx, source, target, false)
+			err = p.rename(ctx, from, to)
 		}
 	}
 	return err
@@ -270,7 +280,7 @@ func (p *points) remove(ctx context.Context, name string) error {
 func roundOf(data string) (dir string, sweepable bool) {
 	parts := strings.SplitN(data, "/", 3)
 	dir = path.Join(parts[:min(len(parts), 2)]...)
-	return dir, len(parts) > 1 && parts[0] == record.DataDir && !strings.HasSuffix(dir, lastRound)
+	return dir, len(parts) > 1 && parts[0] == record.DataDir && !strings.HasSuffix(dir, lastRound) && !strings.Contains(dir, transitSuffix)
 }
 
 // named is the data of the kept points, with their rounds' directories.

@@ -176,10 +176,15 @@ func (r *restorer) fetchFile(ctx context.Context, w *retryworker.Worker, e entry
 		return withFile(local, func(f *os.File) error { return copyFile(ctx, w, f, place, e) })
 	}
 	// The server moves data into files/, and out again before it is replaced.
-	for _, name := range []string{e.Data, path.Join(record.FilesDir, storedName(e.Name)), e.Data} {
-		if err = r.download(ctx, w, name, e, place); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errChanged) {
-			return err
+	for try := 0; try < 3 && sleep(ctx, time.Duration(try)*retryPause); try++ {
+		for _, name := range []string{inFiles(storedName(e.Name)), e.Data} {
+			if err = r.download(ctx, w, name, e, place); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errChanged) {
+				return err
+			}
 		}
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
 	return fmt.Errorf("%s of the restore point is missing from the store, or damaged: %w.\n"+
 		"`muster show` lists the points; continue from an earlier one with --from-point", r.run.URI(path.Join(record.FilesDir, e.Name)), fs.ErrInvalid)

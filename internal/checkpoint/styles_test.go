@@ -25,7 +25,9 @@ type script struct {
 	ops    []op
 }
 
-func (s *script) upTo(d time.Duration) time.Duration { return time.Duration(s.random.Int64N(int64(d) + 1)) }
+func (s *script) upTo(d time.Duration) time.Duration {
+	return time.Duration(s.random.Int64N(int64(d) + 1))
+}
 
 func (s *script) do(verb, name, to string) {
 	s.now += time.Millisecond

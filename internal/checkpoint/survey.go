@@ -16,6 +16,9 @@ import (
 // user's doing, or that of a release that kept no points, and becomes a new point.
 func (p *points) survey(ctx context.Context) error {
 	found, dirs := map[string]fs.FileInfo{}, map[string]bool{}
+	if err := p.view.closeTransits(ctx); err != nil {
+		return err
+	}
 	if err := p.list(ctx, "", found, dirs); err != nil {
 		return err
 	}
@@ -60,6 +63,9 @@ func (s shown) is(info fs.FileInfo) bool {
 
 // identify is for a view that was left half way between two points.
 func (p *points) identify(ctx context.Context, found map[string]fs.FileInfo, placed map[string]shown) error {
+	if err := p.view.openTransit(ctx); err != nil {
+		return err
+	}
 	for _, point := range p.state.Points {
 		tree, _ := plainTree(p.content[point.Manifest])
 		for name, s := range tree {
@@ -76,7 +82,7 @@ func (p *points) identify(ctx context.Context, found map[string]fs.FileInfo, pla
 	}
 	for name := range found {
 		if _, known := placed[name]; !known && !record.IsLog(name) {
-			if err := p.setAside(ctx, inFiles(name), foundName(name)); err != nil {
+			if err := p.view.evict(ctx, name); err != nil {
 				return err
 			}
 		}

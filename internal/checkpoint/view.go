@@ -1,7 +1,6 @@
 package checkpoint
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -22,8 +21,9 @@ import (
 // but for a symbolic link, which is shown as a copy of its file.
 type view struct {
 	*points
-	placed map[string]shown // By name below files/. nil until it has been surveyed.
-	dirs   map[string]bool
+	placed      map[string]shown // By name below files/. nil until it has been surveyed.
+	dirs        map[string]bool
+	transitOpen bool
 }
 
 type shown struct {
@@ -64,38 +64,68 @@ func inFiles(name string) string { return path.Join(record.FilesDir, name) }
 
 func (v *view) show(ctx context.Context, point files) error {
 	tree, dirs := plainTree(point)
+	var leaving, arriving, copies []string
 	for name, s := range v.placed {
-		if want := tree[name]; want.Data == s.Data && want.copied == s.copied {
-			continue
+		if want := tree[name]; want.Data != s.Data || want.copied != s.copied {
+			leaving = append(leaving, name)
 		}
-		err := fs.ErrExist
-		if !s.copied {
-			err = v.move(ctx, inFiles(name), s.Data)
-		} else if err = v.remove(ctx, inFiles(name)); err != nil {
-			return err
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-		delete(v.placed, name)
+	}
+	if err := v.openTransit(ctx); err != nil {
+		return err
+	}
+	if err := v.forEach(ctx, leaving, v.takeOut, func(name string) { delete(v.placed, name) }); err != nil {
+		return err
 	}
 	if err := v.showDirectories(ctx, dirs); err != nil {
 		return err
 	}
-	names := slices.Collect(maps.Keys(tree))
-	slices.SortFunc(names, func(a, b string) int {
-		return cmp.Or(cmp.Compare(oneIf(tree[a].copied), oneIf(tree[b].copied)), cmp.Compare(tree[a].Time, tree[b].Time), strings.Compare(a, b))
-	})
-	for _, name := range names {
-		if _, there := v.placed[name]; there {
-			continue
+	// A link's copy follows its file, and a marker its data.
+	for name, s := range tree {
+		if _, there := v.placed[name]; !there && (s.copied || slices.Contains(knownMarkers, path.Base(name))) {
+			copies = append(copies, name)
+		} else if !there {
+			arriving = append(arriving, name)
 		}
-		if err := v.place(ctx, name, tree[name]); err != nil {
+	}
+	slices.SortFunc(copies, func(a, b string) int { return oneIf(tree[a].copied) - oneIf(tree[b].copied) })
+	for _, names := range slices.Insert(slices.Collect(slices.Chunk(copies, 1)), 0, arriving) {
+		place := func(ctx context.Context, name string) error { return v.place(ctx, name, tree[name]) }
+		if err := v.forEach(ctx, names, place, func(name string) { v.placed[name] = tree[name] }); err != nil {
 			return err
 		}
-		v.placed[name] = tree[name]
 	}
 	return nil
+}
+
+// forEach works on several names at once, and then notes those that are done.
+func (v *view) forEach(ctx context.Context, names []string, do func(context.Context, string) error, note func(name string)) error {
+	jobs := make([]*job, len(names))
+	for i, name := range names {
+		jobs[i] = &job{source: name}
+	}
+	err := each(ctx, jobs, func(ctx context.Context, j *job) error { return do(ctx, j.source) })
+	for _, j := range jobs {
+		if j.done {
+			note(j.source)
+		}
+	}
+	return err
+}
+
+func (v *view) takeOut(ctx context.Context, name string) error {
+	s := v.placed[name]
+	key := s.Data
+	if s.copied {
+		key = inFiles(name)
+	}
+	inTransit, err := v.enter(ctx, inFiles(name), key)
+	switch {
+	case err != nil:
+		return ignoreMissing(err)
+	case s.copied:
+		return v.remove(ctx, inTransit)
+	}
+	return v.setAside(ctx, inTransit, s.Data)
 }
 
 func (v *view) showDirectories(ctx context.Context, dirs map[string]bool) error {
@@ -125,35 +155,35 @@ func (v *view) showDirectories(ctx context.Context, dirs map[string]bool) error 
 	return nil
 }
 
-func (v *view) place(ctx context.Context, name string, s shown) error {
+func (v *view) place(ctx context.Context, name string, s shown) (err error) {
+	inTransit := path.Join(v.transitDir(), transitName(inFiles(name)))
 	if s.copied {
-		return v.copy(ctx, name, s.entry)
+		err = v.copy(ctx, s.entry, inTransit)
+	} else {
+		inTransit, err = v.enter(ctx, s.Data, s.Data)
 	}
-	err := v.move(ctx, s.Data, inFiles(name))
-	if err != nil {
-		// An earlier try may have moved it, or something else may be in its place.
-		if _, statErr := v.run.Stat(ctx, s.Data); errors.Is(statErr, fs.ErrNotExist) {
-			return nil
-		} else if errors.Is(err, fs.ErrExist) || errors.Is(err, syscall.EISDIR) {
-			if err = v.setAside(ctx, inFiles(name), foundName(name)); err == nil {
-				err = v.move(ctx, s.Data, inFiles(name))
-			}
+	if err == nil {
+		err = v.move(ctx, inTransit, inFiles(name))
+	}
+	if errors.Is(err, fs.ErrExist) || errors.Is(err, syscall.EISDIR) {
+		if err = v.evict(ctx, name); err == nil {
+			err = v.move(ctx, inTransit, inFiles(name))
 		}
 	}
-	return err
+	return ignoreMissing(err) // An earlier try has moved it.
 }
 
 // foundName is for something that lay in files/ and belongs to no point.
 func foundName(name string) string { return path.Join(record.UnfinishedDir, "found", name) }
 
-func (v *view) copy(ctx context.Context, name string, e entry) error {
-	backend, target, err := blob.Ability[blob.FileSystem](v.run, inFiles(name))
-	if err = errors.Join(err, v.fence(ctx)); err != nil {
+func (v *view) copy(ctx context.Context, e entry, name string) error {
+	backend, target, err := blob.Ability[blob.FileSystem](v.run, name)
+	if err != nil {
 		return err
 	}
 	from, err := v.run.Open(ctx, inFiles(storedName(e.Name)), 0)
 	if err != nil {
-		return ignoreMissing(err)
+		return err
 	}
 	defer from.Close()
 	if err := backend.Put(ctx, target, &progress{from, 0, func(offset int64) { v.worker.Advance(name, offset) }}); err != nil {

@@ -50,7 +50,7 @@ func BenchmarkPointsCommit(b *testing.B) {
 		defer j.stop()
 		j.await("saved")
 		start, idle, peak := time.Now(), j.pss(), 0.0
-		for stored := error(os.ErrNotExist); stored != nil; time.Sleep(50 * time.Millisecond) {
+		for stored := os.ErrNotExist; stored != nil; time.Sleep(50 * time.Millisecond) {
 			_, stored = hdfs.TryReadFile(b, target+"/local/launcher/run.1/ledger/1/point.1.json")
 			peak = max(peak, j.pss())
 		}
