@@ -274,3 +274,21 @@ func TestATrainerThatRemovesASharedDirectoryStartsAfresh(t *testing.T) {
 		t.Errorf("the points are %+v", b.shown(b.logdir).Points)
 	}
 }
+
+func TestARestartOnASharedDirectoryWaitsForASilentMember(t *testing.T) {
+	t.Parallel()
+	b := onDirectory(t)
+	server, address := b.serve("--max-restarts", "1", "--heartbeat-timeout", "3s", "--grace", "2s", "--sync-interval", "200ms")
+	const script = gate + `cd "$MUSTER_OUTPUT_DIR"; [ $MUSTER_ATTEMPT = 2 ] && exec cat model.pt; echo whole >model.pt; gate saved; exec 3>model.pt; gate torn`
+	old := b.join(address, 0, script)
+	server.awaitPoint(b.logdir, 6)
+	replacement := b.join(address, 0, script, "--standby")
+	b.write("saved.go", "")
+	b.awaitFile("torn")
+	old.freeze()
+	if got := replacement.expect(0).stdout(); got != "whole\n" {
+		t.Errorf("the restart found %q", got)
+	}
+	old.killHost()
+	expectContains(t, server.expect(0).stderr(), "until the lost member has surely stopped", "rolled back model.pt")
+}

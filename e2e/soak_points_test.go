@@ -7,10 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
-	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -36,29 +33,15 @@ for step in $(seq 1000); do
 done`
 
 // TestSoakOfHostDeaths kills one host of two at a random moment of a job that does
-// little but save, on HDFS and on a directory in turn. `make soak` does 1,000.
+// little but save, on HDFS or on a directory. `make soak` does 1,000.
 func TestSoakOfHostDeaths(t *testing.T) {
 	t.Parallel()
-	var next, resumed, failed atomic.Int64
-	var workers sync.WaitGroup
-	for range 6 {
-		workers.Go(func() {
-			for i := next.Add(1); i <= int64(*soakJobs); i = next.Add(1) {
-				if !t.Run(strconv.Itoa(int(i)), func(t *testing.T) {
-					if soakJob([]func(*testing.T) pointBox{onDirectory, onHDFS}[i%2](t), rand.New(rand.NewPCG(*soakSeed, uint64(i)))) {
-						resumed.Add(1)
-					}
-				}) {
-					failed.Add(1)
-				}
-			}
-		})
-	}
-	workers.Wait()
-	t.Logf("seed %d: %d jobs, of which %d resumed from a whole save, %d failed, and the rest died before they had a point", *soakSeed, *soakJobs, resumed.Load(), failed.Load())
+	resumed, failed := soak(t, *soakJobs, 10, soakJob)
+	t.Logf("seed %d: %d jobs, of which %d resumed from a whole save, %d failed, and the rest died before they had a point", *soakSeed, *soakJobs, resumed, failed)
 }
 
-func soakJob(b pointBox, random *rand.Rand) (resumed bool) {
+func soakJob(t *testing.T, random *rand.Rand) (resumed bool) {
+	b := []func(*testing.T) pointBox{onDirectory, onHDFS}[random.IntN(2)](t)
 	if *soakReleased {
 		b.binary = released()
 	}

@@ -34,24 +34,30 @@ while [ $i -lt $2 ]; do printf '%d,' $i; printf '%d,' $i >> written.${RANK:-0}; 
 // front is ready to after the cleanup. `make soak` does 1,000.
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	var next, recorded, failed atomic.Int64
+	recorded, failed := soak(t, *soakRuns, 4, soakOnce)
+	t.Logf("seed %d: %d runs, of which %d got as far as a record; %d had a survivor, a lost byte or a record left RUNNING",
+		*soakSeed, *soakRuns, recorded, failed)
+}
+
+// soak tries so many seeds, a few at once. It counts the tries that said yes, and those that failed.
+func soak(t *testing.T, tries, atOnce int, try func(*testing.T, *rand.Rand) bool) (yes, failed int64) {
+	var next atomic.Int64
 	var workers sync.WaitGroup
-	for range 4 {
+	for range atOnce {
 		workers.Go(func() {
-			for i := next.Add(1); i <= int64(*soakRuns); i = next.Add(1) {
+			for i := next.Add(1); i <= int64(tries); i = next.Add(1) {
 				if !t.Run(strconv.Itoa(int(i)), func(t *testing.T) {
-					if soakOnce(t, rand.New(rand.NewPCG(*soakSeed, uint64(i)))) {
-						recorded.Add(1)
+					if try(t, rand.New(rand.NewPCG(*soakSeed, uint64(i)))) {
+						atomic.AddInt64(&yes, 1)
 					}
 				}) {
-					failed.Add(1)
+					atomic.AddInt64(&failed, 1)
 				}
 			}
 		})
 	}
 	workers.Wait()
-	t.Logf("seed %d: %d runs, of which %d got as far as a record; %d had a survivor, a lost byte or a record left RUNNING",
-		*soakSeed, *soakRuns, recorded.Load(), failed.Load())
+	return yes, failed
 }
 
 func soakOnce(t *testing.T, random *rand.Rand) (recorded bool) {

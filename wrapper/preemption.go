@@ -9,6 +9,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"muster/internal/blob"
 	"muster/internal/preempt"
 	"muster/internal/record"
 	"muster/reservation"
@@ -34,7 +35,9 @@ func relayNotices(notices <-chan reservation.Notice, server reporter, files *att
 			case <-ctx.Done():
 			case n := <-notices:
 				server.Send(reservation.Report{Upload: files.outputDir.LongestUpload()})
-				if err := postNotice(files.paths().preemptFile, n, log); err != nil {
+				name := files.paths().preemptFile // It may be on the store's mount.
+				_, err := blob.Guard(context.Background(), files.spool.Workers().Patience, name, func() (struct{}, error) { return struct{}{}, postNotice(name, n, log) })
+				if err != nil {
 					log.Warnf("cannot tell the command of the preemption: %v", err)
 				}
 			}
