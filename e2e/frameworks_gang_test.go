@@ -24,9 +24,9 @@ type hdfsRun struct {
 	logdir, dir string
 }
 
-func newHDFSRun(b *box) hdfsRun {
+func newHDFSRun(b *box, settings ...string) hdfsRun {
 	b.t.Helper()
-	cluster := hadoop.Shared(b.t, hadoop.Options{})
+	cluster := hadoop.Shared(b.t, hadoop.Options{Settings: settings})
 	b.setenv(cluster.Env()...)
 	logdir := cluster.URI + "/user/" + hadoop.User + "/" + rand.Text()
 	return hdfsRun{cluster, b.t, logdir, logdir + "/local/collective_all_reduce/run.1"}

@@ -41,7 +41,11 @@ func TestSoakOfHostDeaths(t *testing.T) {
 }
 
 func soakJob(t *testing.T, random *rand.Rand) (resumed bool) {
-	b := []func(*testing.T) pointBox{onDirectory, onHDFS}[random.IntN(2)](t)
+	b := onDirectory(t)
+	if random.IntN(2) == 1 {
+		// For minutes the NameNode reserves a whole block for each write that a death cut short.
+		b.logdir = newHDFSRun(b.box, "dfs.blocksize=1048576").logdir
+	}
 	if *soakReleased {
 		b.binary = released()
 	}
