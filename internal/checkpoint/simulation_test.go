@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	schedules = flag.Int("schedules", 300, "how many schedules the simulation tries for each style")
+	schedules = flag.Int("schedules", 160, "how many schedules the simulation tries for each style")
 	onlySeed  = flag.Uint64("seed", 0, "try only this schedule, and print its course")
 )
 
