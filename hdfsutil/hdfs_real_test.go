@@ -205,7 +205,9 @@ func startWriter(t *testing.T, run Store) *busyWriter {
 		out := io.MultiWriter(spool.Log("output.log"), events, &all)
 		for i := 0; ctx.Err() == nil; i++ {
 			fmt.Fprintf(out, "%d %s\n", i, strings.Repeat("x", i*997%5000))
-			_ = remote.Sleep(ctx, 10*time.Millisecond)
+			// While a DataNode is down, WebHDFS rewrites a file for each append. On a busy machine
+			// that would never catch up with a writer that kept its pace for ever.
+			_ = remote.Sleep(ctx, time.Duration(10+max(i-2000, 0))*time.Millisecond)
 			if i%50 == 0 {
 				spool.Put("size", fmt.Append(nil, all.Len()))
 			}
