@@ -64,10 +64,7 @@ func (j *Job) supersede() {
 // end is held back until its files are stored.
 func (j *Job) keepPoints(e event.Event) event.Event {
 	j.keeper.Observe(e)
-	scope := ""
-	if e.Trial != nil {
-		scope = e.Trial.Dir
-	}
+	scope := e.Scope()
 	switch d := e.Detail.(type) {
 	case event.Assigned:
 		d.Point = j.keeper.Newest(scope)

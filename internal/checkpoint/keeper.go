@@ -149,19 +149,12 @@ func (k *Keeper) Load(ctx context.Context, name string) error {
 	return s.flush(ctx)
 }
 
-func scopeOf(e event.Event) string {
-	if e.Trial == nil {
-		return ""
-	}
-	return e.Trial.Dir
-}
-
 // Observe takes the job's events, in order. It never waits for the store.
 func (k *Keeper) Observe(e event.Event) {
 	switch e.Detail.(type) {
 	case event.Assigned, event.Files, event.Stopping, event.Finished, event.Lost:
 		if e.Attempt > 0 {
-			s := k.scope(scopeOf(e))
+			s := k.scope(e.Scope())
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			s.observe(e)

@@ -18,6 +18,14 @@ type Event struct {
 	Detail  Detail
 }
 
+// Scope is the directory of the event's trial, or "" for the run itself.
+func (e Event) Scope() string {
+	if e.Trial == nil {
+		return ""
+	}
+	return e.Trial.Dir
+}
+
 // Member is the executor that an event is about.
 type Member struct {
 	Place      int
