@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"muster/cmd"
+	_ "muster/internal/front/early"
 )
 
 func main() {

@@ -34,7 +34,9 @@ type invocation struct {
 	operands []string // What follows the flags, untouched.
 	stderr   *console.Stream
 	log      *logrus.Logger
-	link     *proctree.Link // Set in a supervisor.
+	link     *proctree.Link  // Set in a supervisor.
+	checked  func()          // A supervisor calls it once its command line has been checked.
+	crash    *proctree.Crash // Set in a front whose supervisor has crashed.
 	code     int
 }
 
@@ -75,11 +77,7 @@ func commands() (all []command) {
 func Main(argv []string) int {
 	in := &invocation{argv: argv, stderr: console.NewStream(os.Stderr)}
 	in.log = console.NewLogger(in.stderr, false)
-	forgetEmptyVariables()
-
-	var flags []string
-	flags, in.operands = splitArguments(argv)
-	if err := newApp(in).Run(flags); err != nil {
+	if err := in.dispatch(); err != nil {
 		in.log.Error(err)
 		if in.code == 0 {
 			in.code = record.OwnError
@@ -87,9 +85,20 @@ func Main(argv []string) int {
 	}
 	in.stderr.Flush(lastWords)
 	if in.link != nil {
+		in.checked()
 		in.link.Close() // Not deferred: after a panic, the front must clean up.
 	}
 	return in.code
+}
+
+func (in *invocation) dispatch() error {
+	if err := in.takePart(); err != nil {
+		return err
+	}
+	forgetEmptyVariables()
+	var flags []string
+	flags, in.operands = splitArguments(in.argv)
+	return newApp(in).Run(flags)
 }
 
 func newApp(in *invocation) *cli.App {
@@ -126,6 +135,9 @@ func newApp(in *invocation) *cli.App {
 				in.log = console.NewLogger(in.stderr, in.flags.logFormat == "json")
 				if c.operands == "" && len(in.operands) > 0 {
 					return fmt.Errorf("`muster %s` takes only flags, not %q.\nSee `muster %[1]s --help`", c.name, in.operands[0])
+				}
+				if in.crash != nil {
+					c.run = afterCrash
 				}
 				in.code, err = c.run(in)
 				return err

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"sync"
 	"time"
 
 	"muster/driver"
 	"muster/internal/checkpoint"
 	"muster/internal/console"
+	"muster/internal/front"
 	"muster/internal/proctree"
 	"muster/internal/record"
 	"muster/store"
@@ -21,25 +23,74 @@ const (
 	spoolNote = "spool"
 	runNote   = "run"
 
+	stuckAfter  = time.Second
 	salvageTime = 10 * time.Second
 )
 
+// takePart makes this process a supervisor, if a front started it. A front that was run before main
+// only gets here if its supervisor crashed.
+func (in *invocation) takePart() (err error) {
+	if in.crash = proctree.EarlyCrash(); !front.Supervised() {
+		return nil
+	}
+	if in.link, err = proctree.Attach(); err == nil {
+		in.checked = in.quitIfStuck()
+	}
+	return err
+}
+
+// quitIfStuck lets a signal end a supervisor whose command line is slow to check, as when it names a
+// file on a dead mount. Nothing has been started by then. An earlier signal waits for the job.
+func (in *invocation) quitIfStuck() (stop func()) {
+	watching := make(chan func(), 1)
+	timer := time.AfterFunc(stuckAfter, func() {
+		watching <- in.handleRequests(func(r proctree.Request) {
+			if !r.Forward {
+				in.link.Close()
+				os.Exit(128 + int(r.Signal))
+			}
+		})
+	})
+	return sync.OnceFunc(func() {
+		if !timer.Stop() {
+			(<-watching)()
+		}
+	})
+}
+
 // supervised runs work in a supervisor. In the front it starts one, which parses
 // the same command line and comes back here.
-func (in *invocation) supervised(work func() (int, error)) (_ int, err error) {
-	if proctree.ReleaseStartupPages(); !proctree.Supervised() {
+func (in *invocation) supervised(work func() (int, error)) (int, error) {
+	if in.link == nil {
 		code, err := proctree.Front(in.argv, os.Environ())
-		if crash, ok := errors.AsType[*proctree.Crash](err); ok {
-			if err = errors.Join(err, in.salvage(crash)); in.flags.job.Job != "" {
-				code = record.ComeBack
-			}
+		if in.crash, _ = errors.AsType[*proctree.Crash](err); in.crash != nil {
+			return afterCrash(in)
 		}
 		return code, err
 	}
-	if in.link, err = proctree.Attach(in.flags.lifeline); err != nil {
-		return 0, err
+	if in.checked(); in.flags.lifeline {
+		in.link.HoldLifeline()
 	}
+	tidyWhenSettled()
 	return work()
+}
+
+// tidyWhenSettled puts off the first garbage collection, which would hold up the command's start. It then
+// returns what the libraries' initialisation used, most of it for stores that this run does not have.
+func tidyWhenSettled() {
+	usual := debug.SetGCPercent(200)
+	time.AfterFunc(front.Settled, func() {
+		debug.SetGCPercent(usual)
+		debug.FreeOSMemory()
+		front.ReleaseProgramPages()
+	})
+}
+
+func afterCrash(in *invocation) (code int, err error) {
+	if in.flags.job.Job != "" {
+		code = record.ComeBack
+	}
+	return code, errors.Join(in.crash, in.salvage(in.crash))
 }
 
 // salvage stores what a killed supervisor had not.

@@ -145,6 +145,30 @@ func TestKilledSupervisorIsSweptUpAfter(t *testing.T) {
 	b.expectOutput(messOutput)
 }
 
+func TestKilledSupervisorIsSweptUpAfterThoughItsCommandIsGone(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.write("bin/train", "#!/bin/sh\nrm bin/train; touch ready; sleep 1000\n")
+	p := b.start("run", "--", "bin/train")
+	b.awaitFile("ready")
+	b.must(syscall.Kill(p.supervisor(), syscall.SIGKILL))
+	p.expect(125)
+	b.expectNoProcesses()
+	b.expectRun(record.Failed, 125, record.ReasonLost)
+}
+
+func TestOnlyTheSupervisorInitialisesTheLibraries(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.setenv("GODEBUG=inittrace=1")
+	trace := b.run(0, "run", "--", "true").stderr()
+	for name, want := range map[string]int{"os": 2, "encoding/json": 1, "net/http": 1} {
+		if got := strings.Count(trace, "init "+name+" @"); got != want {
+			t.Errorf("%s is initialised in %d processes, want %d; see package front on its imports", name, got, want)
+		}
+	}
+}
+
 func TestFrontSparesWhatItDidNotStart(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)

@@ -267,6 +267,23 @@ func TestAMountThatHangsIsGivenUp(t *testing.T) {
 	p.expect(125)
 }
 
+func TestASignalEndsALookForTheCommandOnAMountThatHangs(t *testing.T) {
+	t.Parallel()
+	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		b := newBox(t)
+		daemon := b.mountFUSE()
+		daemon.signal(syscall.SIGSTOP)
+		before := len(b.processes())
+		p := b.start("run", "--", "mount/train")
+		p.supervisor()
+		if p.signal(sig); sig == syscall.SIGTERM {
+			p.expect(143)
+		}
+		b.await("the end of both processes", func() bool { return len(b.processes()) == before })
+		daemon.signal(syscall.SIGCONT)
+	}
+}
+
 func TestFilesThatAQuotaRefusedAreKeptThroughARestart(t *testing.T) {
 	t.Parallel()
 	b, cluster := onHDFS(t), hadoop.Shared(t, hadoop.Options{})

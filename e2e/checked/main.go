@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"muster/cmd"
+	_ "muster/internal/front/early"
 )
 
 func main() {
@@ -18,7 +19,7 @@ func main() {
 	// A read or a write of a standard stream cannot be interrupted, and the
 	// reaper lives for as long as there is a child to wait for.
 	err := goleak.Find(
-		goleak.IgnoreAnyFunction("muster/internal/proctree.(*Link).readLifeline"),
+		goleak.IgnoreAnyFunction("muster/internal/proctree.(*Link).HoldLifeline.func1"),
 		goleak.IgnoreAnyFunction("muster/internal/proctree.reap"),
 		goleak.IgnoreAnyFunction("muster/internal/console.(*Stream).drain"),
 		goleak.IgnoreAnyFunction("muster/wrapper.(*terminal).write"),

@@ -1,22 +1,21 @@
 package proctree
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"os"
-	"strconv"
-	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"muster/internal/front"
 )
 
-// Self is a path to this program that holds even if its file is replaced or
-// deleted, as YARN deletes a finished container's files.
-const Self = "/proc/self/exe"
+// Self is a path to this program.
+const Self = front.Self
 
 // OrphanGrace is all the time that a command gets once either half of the pair
 // has been killed: whoever did that is not going to wait.
@@ -30,53 +29,45 @@ const CrashGrace = 5 * time.Second
 // returns its exit code. If the supervisor dies without finishing, Front ends
 // what it left behind and returns a *Crash.
 func Front(args, env []string) (int, error) {
-	signals := notify()
-	if err := becomeSubreaper(); err != nil {
+	earlier := map[identity]bool{}
+	Tree{}.walk(func(p proc, _ bool) { earlier[p.identity] = true })
+	ending, err := front.Run(args, env)
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return 0, fmt.Errorf("%w\nmuster needs /proc to be mounted", err)
+	case err != nil:
 		return 0, err
+	case ending.Finished():
+		return front.ExitCode(ending.Status), nil
 	}
-	orphans := Tree{spare: strangers()}
+	return 0, endOrphans(ending, earlier)
+}
 
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-	if err != nil {
-		return 0, fmt.Errorf("start the supervisor: %w", err)
+// EarlyCrash ends what a supervisor left behind that crashed before main began. It gives nil if none did.
+func EarlyCrash() *Crash {
+	if front.Crashed == nil {
+		return nil
 	}
-	link := openLink(fds[0])
-	defer link.Close()
-	// The other end keeps its number, so that it displaces no descriptor that
-	// the command is meant to inherit.
-	env = append(env[:len(env):len(env)], linkVariable+"="+strconv.Itoa(fds[1]))
-	if os.Getpid() == 1 {
-		env = append(env, initVariable+"=1")
-	}
-	supervisor, err := Start(Spec{Path: Self, Argv: args, Env: env, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Session: true})
-	_ = unix.Close(fds[1])
-	if err != nil {
-		return 0, fmt.Errorf("start the supervisor: %s\nmuster needs /proc to be mounted", err.Error())
-	}
+	return endOrphans(front.Crashed, nil)
+}
 
-	for running := true; running; {
-		select {
-		case sig := <-signals:
-			_, _ = link.Write([]byte{byte(sig.(syscall.Signal))}) // If it is dead, Done says so.
-		case <-supervisor.Done():
-			running = false
-		}
-	}
-	_ = link.SetReadDeadline(time.Now().Add(OrphanGrace))
-	said, _ := io.ReadAll(link) // A reset only means that it left a signal unread.
-	notes, finished := strings.CutSuffix(string(said), finishedMark)
-	if finished {
-		return supervisor.Wait().Code, nil
-	}
+// endOrphans spares processes that the front did not start, such as a sidecar of the
+// shell that exec'd it. The supervisor's descendants can never be in the front's session.
+func endOrphans(ending *front.Ending, earlier map[identity]bool) *Crash {
+	session, _ := unix.Getsid(0) // Cannot fail for this process.
+	orphans := Tree{spare: func(p proc) bool { return p.session == session || earlier[p.identity] }}
+	family.Lock()
+	keepReaping()
+	family.Unlock()
 
 	grace, cancel := context.WithTimeout(context.Background(), OrphanGrace)
 	defer cancel()
-	crash := &Crash{exit: supervisor.Wait()}
+	crash := &Crash{exit: exitOf(ending.Status)}
 	_, crash.survivors = orphans.Stop(grace)
-	for line := range strings.Lines(notes) {
-		_ = json.Unmarshal([]byte(line), &crash.Notes) // The last may have been cut short.
+	for line := range bytes.Lines(ending.Said) {
+		_ = json.Unmarshal(line, &crash.Notes) // The last may have been cut short.
 	}
-	return 0, crash
+	return crash
 }
 
 // Crash is the death of a supervisor that had not finished.
@@ -92,21 +83,4 @@ func (c *Crash) Error() string {
 		return fmt.Sprintf("the supervisor %s, and %v", c.exit, c.survivors)
 	}
 	return fmt.Sprintf("the supervisor %s; every process that it left has been ended", c.exit)
-}
-
-// strangers recognises processes that the front did not start, such as a
-// sidecar of the shell that exec'd it. The supervisor's descendants can never
-// be in the front's session.
-func strangers() func(proc) bool {
-	session, _ := unix.Getsid(0) // Cannot fail for this process.
-	earlier := map[identity]bool{}
-	Tree{}.walk(func(p proc, _ bool) { earlier[p.identity] = true })
-	return func(p proc) bool { return p.session == session || earlier[p.identity] }
-}
-
-func becomeSubreaper() error {
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("become a subreaper (Linux 3.4 or later is needed): %w", err)
-	}
-	return nil
 }

@@ -12,14 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-)
 
-const (
-	linkVariable = "_MUSTER_FRONT_FD"
-	initVariable = "_MUSTER_FRONT_IS_INIT"
-	// finishedMark ends what a supervisor writes. Without it, an exit code may be a
-	// crash's rather than the command's.
-	finishedMark = "\x00"
+	"muster/internal/front"
 )
 
 // Request is something that the outside world asks of the supervisor.
@@ -47,44 +41,34 @@ type Link struct {
 	workers  sync.WaitGroup
 }
 
-// Supervised reports whether this process was started by a front.
-func Supervised() bool { return os.Getenv(linkVariable) != "" }
-
 // IsLinkVariable matches the variables by which a front tells its supervisor
 // of itself. No other process may inherit them.
-func IsLinkVariable(name string) bool { return name == linkVariable || name == initVariable }
+func IsLinkVariable(name string) bool {
+	return name == front.LinkVariable || name == front.InitVariable
+}
 
-// Attach takes up the supervisor's part. With lifeline, the end of standard
-// input is a request to stop.
-func Attach(lifeline bool) (*Link, error) {
-	fd, err := strconv.Atoi(os.Getenv(linkVariable))
+// Attach takes up the supervisor's part.
+func Attach() (*Link, error) {
+	fd, err := strconv.Atoi(os.Getenv(front.LinkVariable))
 	if err != nil {
-		return nil, fmt.Errorf("%s is muster's own variable; unset it", linkVariable)
+		return nil, fmt.Errorf("%s is muster's own variable; unset it", front.LinkVariable)
 	}
-	if err := becomeSubreaper(); err != nil {
+	if err := front.BecomeSubreaper(); err != nil {
 		return nil, err
 	}
-	l := &Link{file: openLink(fd), heard: make(chan heardSignal), requests: make(chan Request), FrontIsInit: os.Getenv(initVariable) != ""}
+	unix.CloseOnExec(fd)
+	l := &Link{file: os.NewFile(uintptr(fd), "link"), heard: make(chan heardSignal), requests: make(chan Request), FrontIsInit: os.Getenv(front.InitVariable) != ""}
 	l.Requests = l.requests
 	l.closed, l.cancel = context.WithCancel(context.Background())
 	// Under this name `killall -9 muster` takes the front alone, and cleanup still runs.
 	_ = os.WriteFile("/proc/self/comm", []byte("supervisor"), 0)
 
-	signals := notify()
+	signals := front.Notify()
 	l.workers.Go(func() { l.readSignals(signals) })
 	l.workers.Go(l.readFront)
 	l.workers.Go(l.sortSignals)
 	l.workers.Go(func() { keepWitness(l.closed.Done()) })
-	if lifeline {
-		go l.readLifeline() // Not awaited: a read of standard input cannot be interrupted.
-	}
 	return l, nil
-}
-
-func openLink(fd int) *os.File {
-	unix.CloseOnExec(fd)
-	_ = unix.SetNonblock(fd, true) // For deadlines; cannot fail on a socket.
-	return os.NewFile(uintptr(fd), "link")
 }
 
 // Note leaves a value for the front to find in a Crash.
@@ -94,7 +78,7 @@ func (l *Link) Note(key, value string) {
 
 // Close tells the front that cleanup is complete.
 func (l *Link) Close() {
-	_, _ = l.file.WriteString(finishedMark)
+	_, _ = l.file.Write([]byte{front.FinishedMark})
 	l.cancel()
 	_ = l.file.Close()
 	l.workers.Wait()
@@ -137,7 +121,10 @@ func (l *Link) readSignals(signals chan os.Signal) {
 	}
 }
 
-func (l *Link) readLifeline() {
-	_, _ = io.Copy(io.Discard, os.Stdin) // An error is as final as the end.
-	l.deliver(Request{Signal: syscall.SIGHUP, Why: "the lifeline closed"})
+// HoldLifeline makes the end of standard input a request to stop.
+func (l *Link) HoldLifeline() {
+	go func() { // Not awaited: a read of standard input cannot be interrupted.
+		_, _ = io.Copy(io.Discard, os.Stdin) // An error is as final as the end.
+		l.deliver(Request{Signal: syscall.SIGHUP, Why: "the lifeline closed"})
+	}()
 }

@@ -1,5 +1,5 @@
-// Package proctree starts, waits for and ends processes. It is the only package
-// that does: it reaps every child of this process, adopted orphans included, so
+// Package proctree starts, waits for and ends processes. Apart from front, it is the only
+// package that does: it reaps every child of this process, adopted orphans included, so
 // os/exec would lose exit statuses beside it.
 //
 // It also holds the two halves of the pair that makes cleanup survive SIGKILL:
@@ -15,6 +15,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"muster/internal/front"
 )
 
 // Spec describes a process to start. It always leads a new process group.
@@ -80,11 +82,16 @@ func Start(spec Spec) (*Process, error) {
 	if spec.helper {
 		family.helpers[pid] = true
 	}
+	keepReaping()
+	return p, nil
+}
+
+// keepReaping needs family's lock.
+func keepReaping() {
 	if !family.reaping {
 		family.reaping = true
 		go reap()
 	}
-	return p, nil
 }
 
 // reap collects children until there are none. It blocks without collecting
@@ -140,10 +147,15 @@ func (p *Process) Signal(sig syscall.Signal) {
 // Wait waits for the process to end.
 func (p *Process) Wait() Exit {
 	<-p.done
-	if p.status.Signaled() {
-		return Exit{Code: 128 + int(p.status.Signal()), Signal: p.status.Signal()}
+	return exitOf(p.status)
+}
+
+func exitOf(status syscall.WaitStatus) Exit {
+	exit := Exit{Code: front.ExitCode(status)}
+	if status.Signaled() {
+		exit.Signal = status.Signal()
 	}
-	return Exit{Code: p.status.ExitStatus()}
+	return exit
 }
 
 // Exit is how a process ended.

@@ -11,10 +11,12 @@ import (
 	"testing"
 
 	"go.uber.org/goleak"
+
+	"muster/internal/front"
 )
 
 func TestMain(m *testing.M) {
-	if err := becomeSubreaper(); err != nil {
+	if err := front.BecomeSubreaper(); err != nil {
 		panic(err)
 	}
 	goleak.VerifyTestMain(m)

@@ -1,39 +1,15 @@
 package proctree
 
 import (
-	"os"
-	"os/signal"
 	"slices"
 	"syscall"
 	"time"
-)
 
-// What each signal means to muster.
-var (
-	stopSignals = []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT}
-	// Schedulers send these some time before they kill a job or its machine.
-	warningSignals   = []syscall.Signal{syscall.SIGXCPU, syscall.SIGPWR, syscall.SIGALRM}
-	forwardedSignals = []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2}
+	"muster/internal/front"
 )
 
 // IsWarning reports whether sig announces a preemption.
-func IsWarning(sig syscall.Signal) bool { return slices.Contains(warningSignals, sig) }
-
-// notify catches the signals that muster acts on. One that was ignored at start,
-// as under nohup, stays ignored, here and in every child. The others stay
-// caught to the end, so that a late one cannot change the exit code.
-func notify() chan os.Signal {
-	// Catching SIGPIPE turns a broken stdout into an error. Ignoring it would be
-	// inherited by the command.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signals := make(chan os.Signal, 64)
-	for _, sig := range slices.Concat(stopSignals, warningSignals, forwardedSignals) {
-		if !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
-	return signals
-}
+func IsWarning(sig syscall.Signal) bool { return slices.Contains(front.WarningSignals, sig) }
 
 // heardSignal is a signal that the front passed on, or that came straight to the
 // supervisor. SIGKILL stands for the death of the front.
@@ -59,7 +35,7 @@ func (l *Link) sortSignals() {
 		case <-l.closed.Done():
 			return
 		case h := <-l.heard:
-			if all[h]++; !slices.Contains(forwardedSignals, h.sig) {
+			if all[h]++; !slices.Contains(front.ForwardedSignals, h.sig) {
 				l.deliver(stopRequest(h.sig, all.of(h.sig)))
 				continue
 			}
@@ -67,7 +43,7 @@ func (l *Link) sortSignals() {
 				since, due = time.Now().Add(-BroadcastWindow), time.After(BroadcastWindow)
 			}
 		case <-due:
-			for _, sig := range forwardedSignals {
+			for _, sig := range front.ForwardedSignals {
 				for n := held.of(sig); n > 0 && !broadcastSince(sig, since); n-- {
 					l.deliver(Request{Signal: sig, Forward: true, Why: "received " + SignalName(sig)})
 				}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"muster/internal/front"
 )
 
 // BroadcastWindow is how long a signal waits to be recognised as one that was
@@ -30,8 +32,7 @@ var witness struct {
 
 // keepWitness runs a cat, and another whenever it is signalled, until done is closed.
 func keepWitness(done <-chan struct{}) {
-	restarted := slices.Concat(stopSignals, warningSignals, forwardedSignals) // After a crash, the next would crash too.
-	for sig := watchCat(done); slices.Contains(restarted, sig); sig = watchCat(done) {
+	for sig := watchCat(done); slices.Contains(front.Signals, sig); sig = watchCat(done) { // After a crash, the next would crash too.
 		present := map[identity]bool{}
 		Tree{}.walk(func(p proc, _ bool) { present[p.identity] = true })
 		witness.Lock()

@@ -1,0 +1,133 @@
+// Package front is the process that the scheduler sees. It starts this program
+// again as the supervisor, passes signals on to it, and waits for its end.
+//
+// Go initialises a package once its imports are ready, so this one is usable before
+// the stores' libraries are. Importing fmt, strings or x/sys/unix would undo that.
+package front
+
+import (
+	"os"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Self is a path to this program that holds even if its file is replaced or
+// deleted, as YARN deletes a finished container's files.
+const Self = "/proc/self/exe"
+
+const (
+	// LinkVariable gives the supervisor the descriptor of its link to the front.
+	LinkVariable = "_MUSTER_FRONT_FD"
+	// InitVariable is set if the front is PID 1.
+	InitVariable = "_MUSTER_FRONT_IS_INIT"
+	// FinishedMark ends what a supervisor writes. Without it, an exit code may be a
+	// crash's rather than the command's.
+	FinishedMark = 0
+)
+
+// Ending is how a supervisor ended.
+type Ending struct {
+	Status syscall.WaitStatus
+	Said   []byte // All that it wrote to its link.
+}
+
+// Finished reports whether the supervisor cleaned up, and its exit code stands.
+func (e *Ending) Finished() bool { return len(e.Said) > 0 && e.Said[len(e.Said)-1] == FinishedMark }
+
+// ExitCode is as a shell reports it: 128 + the signal, if there was one.
+func ExitCode(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
+}
+
+// Crashed is set if the supervisor was run before main, and did not finish.
+var Crashed *Ending
+
+// Supervised reports whether this process was started by a front.
+func Supervised() bool { return os.Getenv(LinkVariable) != "" }
+
+// BecomeSubreaper makes this process adopt the orphans among its descendants.
+func BecomeSubreaper() error {
+	const setChildSubreaper = 36
+	if _, _, errno := syscall.RawSyscall(syscall.SYS_PRCTL, setChildSubreaper, 1, 0); errno != 0 {
+		return os.NewSyscallError("become a subreaper (Linux 3.4 or later is needed)", errno)
+	}
+	return nil
+}
+
+// Run runs a supervisor to its end, and meanwhile reaps every child. An error means that none was started.
+func Run(args, env []string) (*Ending, error) {
+	signals := Notify()
+	if err := BecomeSubreaper(); err != nil {
+		return nil, err
+	}
+	supervisor, link, err := start(args, env)
+	if err != nil {
+		return nil, err
+	}
+	defer syscall.Close(link)
+	defer time.AfterFunc(Settled, ReleaseProgramPages).Stop()
+
+	var forwarding sync.WaitGroup
+	ended := make(chan struct{})
+	forwarding.Go(func() { forward(signals, link, ended) })
+	status := reapUntil(supervisor)
+	close(ended)
+	forwarding.Wait()
+	return &Ending{status, drain(link)}, nil
+}
+
+func start(args, env []string) (pid, link int, err error) {
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return 0, 0, os.NewSyscallError("make a link to the supervisor", err)
+	}
+	syscall.CloseOnExec(fds[0])
+	defer syscall.Close(fds[1])
+	// The other end keeps its number, so that it displaces no descriptor that
+	// the command is meant to inherit.
+	env = append(env[:len(env):len(env)], LinkVariable+"="+strconv.Itoa(fds[1]))
+	if os.Getpid() == 1 {
+		env = append(env, InitVariable+"=1")
+	}
+	pid, err = syscall.ForkExec(Self, args, &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true}})
+	if err != nil {
+		_ = syscall.Close(fds[0])
+		return 0, 0, &os.PathError{Op: "start the supervisor from", Path: Self, Err: err}
+	}
+	return pid, fds[0], nil
+}
+
+func forward(signals <-chan os.Signal, link int, ended <-chan struct{}) {
+	for {
+		select {
+		case sig := <-signals:
+			_, _ = syscall.Write(link, []byte{byte(sig.(syscall.Signal))}) // If it is dead, it is about to be reaped.
+		case <-ended:
+			return
+		}
+	}
+}
+
+func reapUntil(supervisor int) (status syscall.WaitStatus) {
+	for {
+		if pid, err := syscall.Wait4(-1, &status, 0, nil); pid == supervisor || err == syscall.ECHILD {
+			return status
+		}
+	}
+}
+
+// drain reads what a supervisor that has ended left in its link.
+func drain(link int) (said []byte) {
+	for chunk := make([]byte, 4096); ; {
+		n, _ := syscall.Read(link, chunk) // A reset only means that it left a signal unread.
+		if n <= 0 {
+			return said
+		}
+		said = append(said, chunk[:n]...)
+	}
+}
