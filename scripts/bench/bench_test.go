@@ -34,7 +34,6 @@ func TestMain(m *testing.M) {
 		actCrowd(spec)
 		return
 	}
-	muster = filepath.Join(testenv.Root(), "bin", "muster")
 	m.Run()
 	fmt.Printf("\n%d cores; medians of %d runs\n\n", runtime.NumCPU(), *repeats)
 	fmt.Println("| Work | muster | Peer | Result | Target | Met |\n|---|---|---|---|---|---|")
@@ -61,12 +60,16 @@ func seconds(s float64) string {
 	return fmt.Sprintf("%.3g s", s)
 }
 
-// medians takes the measures in turn, so that all meet the same machine.
-func medians(measures ...func() float64) []float64 {
+func medians(measures ...func() float64) []float64 { return mediansOf(*repeats, measures...) }
+
+// mediansOf takes the measures in turn, so that all meet the same machine. Each round is
+// begun by the next of them, since whichever is first may find the machine cold.
+func mediansOf(rounds int, measures ...func() float64) []float64 {
 	samples := make([][]float64, len(measures))
-	for range *repeats {
-		for i, measure := range measures {
-			samples[i] = append(samples[i], measure())
+	for round := range rounds {
+		for turn := range measures {
+			i := (round + turn) % len(measures)
+			samples[i] = append(samples[i], measures[i]())
 		}
 	}
 	middles := make([]float64, len(measures))
@@ -90,7 +93,17 @@ type lab struct {
 
 func newLab(b *testing.B) *lab {
 	dir := b.TempDir()
-	return &lab{b, dir, append([]string{"HOME=" + dir, "TMPDIR=" + dir, "MUSTER_TENSORBOARD=off", "TORCH_CPP_LOG_LEVEL=ERROR"}, testenv.PythonEnv(b, "torch")...)}
+	l := &lab{b, dir, append([]string{"HOME=" + dir, "TMPDIR=" + dir, "MUSTER_TENSORBOARD=off", "TORCH_CPP_LOG_LEVEL=ERROR"}, testenv.PythonEnv(b, "torch")...)}
+	muster = l.install(testenv.Root())
+	return l
+}
+
+// install copies a tree's binary as `make install` does. The kernel maps the file that Go
+// has just written in pieces of up to 2 MB, which adds several MB to a process's memory.
+func (l *lab) install(tree string) string {
+	binary := filepath.Join(l.TempDir(), "muster")
+	l.must(l.command("install", filepath.Join(tree, "bin", "muster"), binary).Run())
+	return binary
 }
 
 func (l *lab) must(err error) {

@@ -5,7 +5,6 @@ package bench
 import (
 	"flag"
 	"fmt"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -22,31 +21,31 @@ func (l *lab) buildRelease() string {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		l.Fatalf("cannot build %s: %v: %s", *release, err, out)
 	}
-	return filepath.Join(dir, "bin", "muster")
+	return l.install(dir)
 }
 
 // BenchmarkRelease takes turns with an earlier release, at the work that both can do.
 func BenchmarkRelease(b *testing.B) {
 	l := newLab(b)
 	own, earlier := muster, l.buildRelease()
-	defer func() { muster = own }()
-	compare := func(work, format string, measure func() float64) {
+	// Short work is repeated more: one try at it varies by more than the target allows.
+	compare := func(work, format string, times int, measure func() float64) {
 		with := func(binary string) func() float64 {
 			return func() float64 {
 				muster = binary
 				return measure()
 			}
 		}
-		m := medians(with(own), with(earlier))
+		m := mediansOf(times**repeats, with(own), with(earlier))
 		row(work, fmt.Sprintf(format, m[0]), *release+" "+fmt.Sprintf(format, m[1]), fmt.Sprintf("%+.0f%%", 100*(m[0]/m[1]-1)), "+10%", m[0] <= 1.1*m[1])
 	}
-	compare("Wrap `true`", "%.1f ms", func() float64 { return 1000 * medians(l.timed(muster, "run", "--", "true"))[0] })
-	compare("Memory", "%.1f MB", func() float64 { return l.settledMemory(muster, "run", "--", "sh", "-c", idle)() })
+	compare("Wrap `true`", "%.1f ms", 20, func() float64 { return 1000 * l.timed(muster, "run", "--", "true")() })
+	compare("Memory", "%.1f MB", 1, func() float64 { return l.settledMemory(muster, "run", "--", "sh", "-c", idle)() })
 	l.writeText()
-	compare("1 GB of output", "%.2f s", func() float64 { return 1000 / l.outputRate(10, muster, "run", "--logdir", "logs", "--", "cat")() })
-	compare("Starting 8 executors", "%.0f ms", func() float64 { return 1000 * l.gangStart(false)() })
-	compare("Restarting a gang", "%.1f ms", func() float64 { return 1000 * l.restart(launchTwo)() })
-	compare("CPU while a quiet command runs", "%.3f%%", func() float64 {
+	compare("1 GB of output", "%.2f s", 3, func() float64 { return 1000 / l.outputRate(10, muster, "run", "--logdir", "logs", "--", "cat")() })
+	compare("Starting 8 executors", "%.0f ms", 10, func() float64 { return 1000 * l.gangStart(false)() })
+	compare("Restarting a gang", "%.1f ms", 10, func() float64 { return 1000 * l.restart(launchTwo)() })
+	compare("CPU while a quiet command runs", "%.3f%%", 1, func() float64 {
 		j := l.start(muster, "run", "--", "sh", "-c", idle)
 		defer j.stop()
 		time.Sleep(3 * time.Second)
@@ -54,7 +53,7 @@ func BenchmarkRelease(b *testing.B) {
 		time.Sleep(10 * time.Second)
 		return 10 * (j.cpu() - before)
 	})
-	compare("4,096 clients join", "%.2f s", func() float64 {
+	compare("4,096 clients join", "%.2f s", 1, func() float64 {
 		c := l.crowd(4096, secret)
 		defer c.release()
 		return c.took
@@ -62,7 +61,7 @@ func BenchmarkRelease(b *testing.B) {
 	hdfs, target := l.onHDFS()
 	for _, set := range uploads {
 		source := l.makeFiles(set.files, set.size)
-		compare("Uploading "+set.name, "%.2f s", func() float64 {
+		compare("Uploading "+set.name, "%.2f s", 1, func() float64 {
 			return l.upload(hdfs, target, set.files, l.timed(muster, "run", "--logdir", target, "--", "cp", "-lR", source, "{output_dir}"))()
 		})
 	}
