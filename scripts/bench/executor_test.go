@@ -53,8 +53,8 @@ func BenchmarkMemory(b *testing.B) {
 	m := medians(l.settledMemory(muster, "run", "--", "sh", "-c", idle), l.settledMemory(l.torchrun(l.port(), 1, 0, "sh", "-c", idle)...))
 	row("Memory of all its processes (PSS)", fmt.Sprintf("%.1f MB", m[0]), fmt.Sprintf("torchrun %.0f MB", m[1]), fmt.Sprintf("1/%.1f", m[1]/m[0]), "1/10", m[1] >= 10*m[0])
 
-	// The output goes to stderr, which is discarded, and to the log.
-	j := l.start(muster, "run", "--", "sh", "-c", "for n in 1 9; do head -c ${n}000000000 /dev/zero >&2; echo written; sleep 1; done; sleep 1000")
+	// The output goes to stderr, which is discarded, and to the log. It begins once muster has tidied up after its start.
+	j := l.start(muster, "run", "--", "sh", "-c", "sleep 2; for n in 1 9; do head -c ${n}000000000 /dev/zero >&2; echo written; sleep 1; done; sleep 1000")
 	j.await("written")
 	early := j.pss()
 	j.await("written")
@@ -195,15 +195,6 @@ func BenchmarkQuiet(b *testing.B) {
 	alone := l.start(muster, "run", "--", "sh", "-c", idle)
 	members[0].await("up")
 	alone.await("up")
-	share := func(j *job) func() float64 {
-		before, since := j.cpu(), time.Now()
-		return func() float64 {
-			time.Sleep(5 * time.Second)
-			now := j.cpu()
-			defer func() { before, since = now, time.Now() }()
-			return 100 * (now - before) / time.Since(since).Seconds()
-		}
-	}
-	s := medians(share(alone), share(members[0]))
+	s := medians(alone.share(), members[0].share())
 	row("CPU while a quiet command runs", fmt.Sprintf("%.2f%% alone; %.2f%% joined", s[0], s[1]), "", "", "under 0.5% of a core", max(s[0], s[1]) < 0.5)
 }

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"testing"
-	"time"
 
 	"muster/internal/testenv"
 )
@@ -42,18 +41,20 @@ func BenchmarkRelease(b *testing.B) {
 	compare("Wrap `true`", "%.1f ms", 20, func() float64 { return 1000 * l.timed(muster, "run", "--", "true")() })
 	compare("Memory", "%.1f MB", 1, func() float64 { return l.settledMemory(muster, "run", "--", "sh", "-c", idle)() })
 	l.writeText()
-	compare("1 GB of output", "%.2f s", 3, func() float64 { return 1000 / l.outputRate(10, muster, "run", "--logdir", "logs", "--", "cat")() })
+	compare("1 GB of output", "%.2f s", 6, func() float64 { return 1000 / l.outputRate(10, muster, "run", "--logdir", "logs", "--", "cat")() })
 	compare("Starting 8 executors", "%.0f ms", 10, func() float64 { return 1000 * l.gangStart(false)() })
 	compare("Restarting a gang", "%.1f ms", 10, func() float64 { return 1000 * l.restart(launchTwo)() })
-	compare("CPU while a quiet command runs", "%.3f%%", 1, func() float64 {
-		j := l.start(muster, "run", "--", "sh", "-c", idle)
-		defer j.stop()
-		time.Sleep(3 * time.Second)
-		before := j.cpu()
-		time.Sleep(10 * time.Second)
-		return 10 * (j.cpu() - before)
-	})
-	compare("4,096 clients join", "%.2f s", 1, func() float64 {
+	quiet := map[string]*job{own: nil, earlier: nil}
+	shares := map[string]func() float64{}
+	for binary := range quiet {
+		quiet[binary] = l.start(binary, "run", "--", "sh", "-c", idle)
+		quiet[binary].await("up")
+		shares[binary] = quiet[binary].share()
+	}
+	compare("CPU while a quiet command runs", "%.3f%%", 3, func() float64 { return shares[muster]() })
+	quiet[own].stop()
+	quiet[earlier].stop()
+	compare("4,096 clients join", "%.2f s", 3, func() float64 {
 		c := l.crowd(4096, secret)
 		defer c.release()
 		return c.took
@@ -61,7 +62,7 @@ func BenchmarkRelease(b *testing.B) {
 	hdfs, target := l.onHDFS()
 	for _, set := range uploads {
 		source := l.makeFiles(set.files, set.size)
-		compare("Uploading "+set.name, "%.2f s", 1, func() float64 {
+		compare("Uploading "+set.name, "%.2f s", 3, func() float64 {
 			return l.upload(hdfs, target, set.files, l.timed(muster, "run", "--logdir", target, "--", "cp", "-lR", source, "{output_dir}"))()
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 )
 
 func read(format string, args ...any) string {
@@ -54,4 +55,15 @@ func (j *job) cpu() (total float64) {
 		}
 	}
 	return total
+}
+
+// share measures the percentage of a core that the launcher has used since the last measure, and for 5 s more.
+func (j *job) share() func() float64 {
+	before, since := j.cpu(), time.Now()
+	return func() float64 {
+		time.Sleep(5 * time.Second)
+		now := j.cpu()
+		defer func() { before, since = now, time.Now() }()
+		return 100 * (now - before) / time.Since(since).Seconds()
+	}
 }
