@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -98,7 +99,15 @@ func (in *invocation) dispatch() error {
 	forgetEmptyVariables()
 	var flags []string
 	flags, in.operands = splitArguments(in.argv)
-	return newApp(in).Run(flags)
+	app := newApp(in)
+	if in.crash == nil {
+		return app.Run(flags)
+	}
+	app.Writer = io.Discard // The flags are read only for what afterCrash needs.
+	if err := app.Run(flags); errors.Is(err, in.crash) {
+		return err
+	}
+	return in.crash
 }
 
 func newApp(in *invocation) *cli.App {

@@ -9,7 +9,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"muster/internal/environ"
-	"muster/internal/proctree"
 )
 
 const (
@@ -82,5 +81,5 @@ func forgetEmptyVariables() {
 // ownEnvironment is this process's environment without muster's flags and secret.
 func ownEnvironment() []string {
 	names := flagVariables()
-	return environ.Without(os.Environ(), func(name string) bool { return names[name] || name == keeperVariable || proctree.IsLinkVariable(name) })
+	return environ.Without(os.Environ(), func(name string) bool { return names[name] || name == keeperVariable })
 }

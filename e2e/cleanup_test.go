@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"muster/internal/record"
 )
 
@@ -155,6 +157,33 @@ func TestKilledSupervisorIsSweptUpAfterThoughItsCommandIsGone(t *testing.T) {
 	p.expect(125)
 	b.expectNoProcesses()
 	b.expectRun(record.Failed, 125, record.ReasonLost)
+}
+
+func TestASupervisorThatIsKilledWhileItGivesHelpIsReported(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	unread, full, err := os.Pipe()
+	b.must(err)
+	defer unread.Close()
+	defer full.Close()
+	size, err := unix.FcntlInt(full.Fd(), unix.F_GETPIPE_SZ, 0)
+	b.must(err)
+	_, err = full.Write(make([]byte, size))
+	b.must(err)
+	p := b.muster("run", "--help")
+	p.cmd.Stdout = full
+	b.must(syscall.Kill(p.start().supervisor(), syscall.SIGKILL))
+	expectContains(t, p.expect(125).stderr(), "the supervisor was killed by SIGKILL")
+}
+
+func TestTheFrontsOwnVariableIsRefused(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	if seen := b.run(0, "run", "--", "env").stdout(); strings.Contains(seen, "_MUSTER_FRONT") {
+		t.Errorf("the command has it: %s", seen)
+	}
+	b.setenv("_MUSTER_FRONT_FD=")
+	expectContains(t, b.run(125, "run", "--", "true").stderr(), "_MUSTER_FRONT_FD is muster's own variable; unset it")
 }
 
 func TestOnlyTheSupervisorInitialisesTheLibraries(t *testing.T) {

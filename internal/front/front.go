@@ -48,7 +48,10 @@ func ExitCode(status syscall.WaitStatus) int {
 var Crashed *Ending
 
 // Supervised reports whether this process was started by a front.
-func Supervised() bool { return os.Getenv(LinkVariable) != "" }
+func Supervised() bool {
+	_, set := os.LookupEnv(LinkVariable)
+	return set
+}
 
 // BecomeSubreaper makes this process adopt the orphans among its descendants.
 func BecomeSubreaper() error {

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
 )
 
@@ -20,7 +21,7 @@ var (
 // Notify catches the signals that muster acts on. One that was ignored at start,
 // as under nohup, stays ignored, here and in every child. The others stay
 // caught to the end, so that a late one cannot change the exit code.
-func Notify() chan os.Signal {
+var Notify = sync.OnceValue(func() chan os.Signal {
 	// Catching SIGPIPE turns a broken stdout into an error. Ignoring it would be
 	// inherited by the command.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -31,4 +32,4 @@ func Notify() chan os.Signal {
 		}
 	}
 	return signals
-}
+})

@@ -41,12 +41,6 @@ type Link struct {
 	workers  sync.WaitGroup
 }
 
-// IsLinkVariable matches the variables by which a front tells its supervisor
-// of itself. No other process may inherit them.
-func IsLinkVariable(name string) bool {
-	return name == front.LinkVariable || name == front.InitVariable
-}
-
 // Attach takes up the supervisor's part.
 func Attach() (*Link, error) {
 	fd, err := strconv.Atoi(os.Getenv(front.LinkVariable))
@@ -59,6 +53,7 @@ func Attach() (*Link, error) {
 	unix.CloseOnExec(fd)
 	l := &Link{file: os.NewFile(uintptr(fd), "link"), heard: make(chan heardSignal), requests: make(chan Request), FrontIsInit: os.Getenv(front.InitVariable) != ""}
 	l.Requests = l.requests
+	_, _ = os.Unsetenv(front.LinkVariable), os.Unsetenv(front.InitVariable) // No other process may inherit them.
 	l.closed, l.cancel = context.WithCancel(context.Background())
 	// Under this name `killall -9 muster` takes the front alone, and cleanup still runs.
 	_ = os.WriteFile("/proc/self/comm", []byte("supervisor"), 0)

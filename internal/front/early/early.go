@@ -12,8 +12,12 @@ import (
 )
 
 func init() {
+	if front.Supervised() {
+		front.Notify() // Otherwise a signal to every process would kill it while the libraries are read from disk.
+		return
+	}
 	// Children that came with an exec must be noted first, so that they are spared after a crash.
-	if len(os.Args) < 2 || !slices.Contains([]string{"run", "serve", "launch"}, os.Args[1]) || front.Supervised() || hasChildren() {
+	if len(os.Args) < 2 || !slices.Contains([]string{"run", "serve", "launch"}, os.Args[1]) || hasChildren() {
 		return
 	}
 	ending, err := front.Run(os.Args, os.Environ())
