@@ -33,7 +33,7 @@ func (l *lab) port() string {
 
 func BenchmarkWrap(b *testing.B) {
 	l := newLab(b)
-	t := medians(l.timed(muster, "run", "--", "true"), l.timed(l.torchrun(l.port(), 1, 0, "true")...), l.timed("tini", "-s", "--", "true"))
+	t := mediansOf(5**repeats, l.timed(muster, "run", "--", "true"), l.timed(l.torchrun(l.port(), 1, 0, "true")...), l.timed("tini", "-s", "--", "true"))
 	faster("Wrap `true`, run directory included", t[0], "tini "+seconds(t[2])+"; torchrun", t[1], 80)
 }
 
