@@ -1,4 +1,4 @@
-// Package early, when a program imports it, runs the front before the other packages are
+// Package early runs the front, in a program that imports it, before the other packages are
 // initialised. The front needs none of them unless its supervisor crashes, and they
 // are most of the time and memory that starting takes. See package front on imports.
 package early
