@@ -3,6 +3,7 @@ package driver
 import (
 	"time"
 
+	"muster/internal/beat"
 	"muster/internal/blob"
 	"muster/internal/event"
 	"muster/internal/record"
@@ -20,13 +21,11 @@ func (j *Job) watchRequests() {
 	if _, local := j.run.LocalPath(""); local {
 		interval = localRequestPoll
 	}
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-j.over.Done():
 			return
-		case <-ticker.C:
+		case <-beat.Next(interval):
 		}
 		_, _ = j.ownsRun(j.over) // If the store is down, the spool says so.
 		if j.superseded.Load() || j.heedRequest() {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"muster/internal/beat"
 	"muster/internal/cgroup"
 )
 
@@ -29,13 +30,11 @@ func watchOOM() *oomWatch {
 	w.newer = w.memory.Kills()
 	w.older = w.newer
 	w.stop = spawn(func(ctx context.Context) {
-		ticker := time.NewTicker(oomWindow)
-		defer ticker.Stop()
 		for {
 			select {
 			case <-ctx.Done():
 				return
-			case <-ticker.C:
+			case <-beat.Next(oomWindow):
 			}
 			kills := w.memory.Kills()
 			w.mu.Lock()
