@@ -58,16 +58,17 @@ func (h *host) kill(forGood bool) {
 	}
 }
 
-// awaitStep waits until training is past a step, and gives the one that it is at.
+const stepPatience = 3 * time.Minute
+
+// awaitStep waits until training is past a step, and gives the one that it is at, or 0 if it never is.
 func (l *lab) awaitStep(past int) int {
-	for since := time.Now(); time.Since(since) < 3*time.Minute; time.Sleep(10 * time.Millisecond) {
+	for since := time.Now(); time.Since(since) < stepPatience; time.Sleep(10 * time.Millisecond) {
 		if steps := strings.Fields(read("%s/steps", l.dir)); len(steps) > 0 {
 			if step, _ := strconv.Atoi(steps[len(steps)-1]); step > past {
 				return step
 			}
 		}
 	}
-	l.Fatalf("training did not get past step %d", past)
 	return 0
 }
 
@@ -80,8 +81,9 @@ func BenchmarkRecovery(b *testing.B) {
 			l.must(os.Mkdir(filepath.Join(l.dir, "out"), 0o777))
 			port := l.port()
 			var hosts []*host
+			var argv []string
 			for n := range 2 {
-				argv := []string{muster, "run", "--job", "train", "--workers", "2", "--", "python", program, "{output_dir}"}
+				argv = []string{muster, "run", "--job", "train", "--workers", "2", "--", "python", program, "{output_dir}"}
 				if torch {
 					argv = []string{testenv.Tool(l, "torch", "torchrun"), "--nnodes", "2", "--max-restarts", "3", "--rdzv-backend", "c10d", "--rdzv-id", "train",
 						"--rdzv-endpoint", "127.0.0.1:" + port, "--rdzv-conf", fmt.Sprint("is_host=", 1-n), "--local-addr", "127.0.0.1", program, "out"}
@@ -90,11 +92,18 @@ func BenchmarkRecovery(b *testing.B) {
 				defer hosts[n].kill(true)
 				time.Sleep(time.Second) // The first is the coordinator.
 			}
-			l.awaitStep(84) // Halfway between two saves.
+			if l.awaitStep(84) == 0 { // Halfway between two saves.
+				l.Fatalf("training did not get going under %q", argv)
+			}
 			hosts[victim].kill(false)
 			since := time.Now()
 			time.Sleep(500 * time.Millisecond) // No step can be in flight after this, and none of the next attempt.
-			l.awaitStep(l.awaitStep(0))
+			if l.awaitStep(l.awaitStep(0)) == 0 {
+				if !torch {
+					l.Fatalf("under muster, training did not go on after host %d died", victim)
+				}
+				l.Logf("under torchrun, training did not go on after host %d died; that counts as %v", victim, stepPatience)
+			}
 			return time.Since(since).Seconds()
 		}
 	}
