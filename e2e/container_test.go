@@ -87,7 +87,7 @@ ENTRYPOINT ["/muster", "run", "--"]
 
 	// The engine's own SIGKILL, after 10 s, would leave the record unfinished.
 	p := e.container("--name", "deaf", "training", "sh", "-c", "trap '' TERM; printf unfinished; sleep 1000")
-	p.awaitOutput("unfinished")
+	p.awaitUnfinished("unfinished")
 	if said := e.podman("stop", "deaf").expect(0).stderr(); strings.Contains(said, "SIGKILL") {
 		t.Errorf("the engine had to kill it: %s", said)
 	}

@@ -90,7 +90,7 @@ func TestAGPUThatGoesBadWhileItsExecutorWaitsIsFoundBeforeTheStart(t *testing.T)
 	first := b.join(address, 0, "echo of $WORLD_SIZE", "--gpus", "0,1")
 	b.awaitEvent("joined", 1)
 	b.write("recovery.1", "2")
-	server.awaitThat("the third reminder, at which the listing is old", func() bool { return strings.Count(server.stderr(), "waiting for worker:1") == 3 })
+	server.awaitThat("the third reminder, at which the listing is old", func() bool { return strings.Count(server.stderr(), "waiting for worker:1") >= 3 })
 	expectAll(0, b.join(address, 1, "true", "--gpus", "2"), first, server)
 	if expectContains(t, server.stderr(), "needs a reboot", "costs no restart"); first.stdout() != "of 2\n" {
 		t.Errorf("it printed %q", first.stdout())

@@ -67,7 +67,7 @@ func TestPythonsPromptsAtATerminal(t *testing.T) {
 	p := b.muster("run", "--", testenv.Tool(t, "tensorflow", "python"), "ask.py")
 	keyboard := p.atTerminal()
 	for _, step := range [][2]string{{"number? ", "21\n"}, {"(Pdb) ", "p x * 2\n"}, {"42", "continue\n"}} {
-		p.awaitOutput(step[0])
+		p.awaitUnfinished(step[0])
 		b.typeAt(keyboard, step[1])
 	}
 	p.expect(0)

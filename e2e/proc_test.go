@@ -99,10 +99,25 @@ func (p *proc) ended() bool {
 	}
 }
 
-// awaitOutput waits for text on stdout or stderr.
+// wholeLines is stdout and then stderr, each without an unfinished last line.
+// A line can come in pieces: Python's print writes the newline by itself.
+func (p *proc) wholeLines() (text string) {
+	for _, stream := range []string{p.stdout(), p.stderr()} {
+		text += stream[:strings.LastIndex(stream, "\n")+1]
+	}
+	return text
+}
+
+// awaitOutput waits for text on stdout or stderr, and for the rest of its line.
 func (p *proc) awaitOutput(text string) {
 	p.box.t.Helper()
-	p.awaitThat(fmt.Sprintf("the output %q", text), func() bool { return strings.Contains(p.stdout()+p.stderr(), text) })
+	p.awaitThat(fmt.Sprintf("the output %q", text), func() bool { return strings.Contains(p.wholeLines(), text) })
+}
+
+// awaitUnfinished waits for text on stdout whose line need not end, such as a prompt.
+func (p *proc) awaitUnfinished(text string) {
+	p.box.t.Helper()
+	p.awaitThat(fmt.Sprintf("the output %q", text), func() bool { return strings.Contains(p.stdout(), text) })
 }
 
 // awaitThat is await that gives up as soon as the process has ended.

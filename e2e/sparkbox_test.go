@@ -140,7 +140,7 @@ func awaitMatch(p *proc, pattern string) string {
 	p.box.t.Helper()
 	var match []string
 	p.awaitThat(pattern, func() bool {
-		match = regexp.MustCompile(pattern).FindStringSubmatch(p.stdout() + p.stderr())
+		match = regexp.MustCompile(pattern).FindStringSubmatch(p.wholeLines())
 		return match != nil
 	})
 	return match[1]

@@ -42,7 +42,7 @@ func TestInputAndControlCAtATerminal(t *testing.T) {
 	b := newBox(t)
 	p := b.muster("run", "--", "sh", "-c", `trap 'echo saved; exit 5' TERM; trap 'echo interrupted' INT; printf 'name? '; read name; echo "hello $name"; sleep 1000 & wait`)
 	keyboard := p.atTerminal()
-	p.awaitOutput("name? ")
+	p.awaitUnfinished("name? ")
 	b.typeAt(keyboard, "muster\n")
 	p.awaitOutput("hello muster")
 	b.typeAt(keyboard, "\x03")
@@ -77,7 +77,7 @@ func TestOutputPassesUnchangedAndAtOnce(t *testing.T) {
 	_, _ = rand.Read(noise)
 	b.write("noise", string(noise))
 	p := b.start("run", "--", "sh", "-c", `printf '\r 10%%'; until [ -e seen ]; do sleep 0.01; done; cat noise`)
-	p.awaitOutput("\r 10%")
+	p.awaitUnfinished("\r 10%")
 	b.write("seen", "")
 	want := "\r 10%" + string(noise)
 	if p.expect(0).stdout() != want || b.attemptFile("worker:0", 1, record.OutputFile) != want {
@@ -89,7 +89,7 @@ func TestLaunchPrefixesLinesAndShowsUnfinishedOnes(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
 	p := b.start("launch", "--", "sh", "-c", `printf 'one\r\n10%%\r20%%'; until [ -e seen ]; do sleep 0.01; done; printf ' done\nlast'`)
-	p.awaitOutput("20%")
+	p.awaitUnfinished("20%")
 	b.write("seen", "")
 	if got, want := p.expect(0).stdout(), "[worker:0] one\r\n[worker:0] 10%\r[worker:0] 20% done\n[worker:0] last\n"; got != want {
 		t.Errorf("stdout is %q, want %q", got, want)
