@@ -22,19 +22,22 @@ func (b *box) asDeveloper(script string) {
 	p.start().expect(0)
 }
 
-// expectGang runs a gang with a binary, far from the checkout.
-func (b *box) expectGang(binary string) *proc {
+// expectTraining runs a PyTorch job of two executors with a binary, far from the checkout. It gives the first.
+func (b *box) expectTraining(binary string) *proc {
 	b.t.Helper()
 	b.must(os.RemoveAll(b.path("muster-runs")))
 	b.binary = binary
-	p := b.run(0, "launch", "--workers", "2", "--", "sh", "-c", "echo rank $RANK of $WORLD_SIZE")
-	expectContains(b.t, p.stdout(), "rank 0 of 2", "rank 1 of 2")
-	b.expectRun(record.Succeeded, 0, "")
-	return p
+	b.write("train.py", b.read(exampleProgram("pytorch_ddp.py")))
+	args := []string{"run", "--job", "first", "--workers", "2", "--", "python", "train.py"}
+	first, second := b.start(args...), b.start(args...)
+	expectAll(0, first, second)
+	expectContains(b.t, first.stdout()+second.stdout(), "rank 0: all-reduce of 1..2: 3, weights 2.00 -3.00", "rank 1: all-reduce of 1..2: 3, weights 2.00 -3.00")
+	expectFitted(b.t, b.expectRun(record.Succeeded, 0, "").Metric)
+	return first
 }
 
 func TestReleaseArchive(t *testing.T) {
-	b := newBox(t)
+	b := newFrameworkBox(t, "torch")
 	name := "muster-9.9-linux-" + runtime.GOARCH
 	b.asDeveloper(`for dir in first second; do make -s -C "$ROOT" dist VERSION=9.9 DIST="$BOX/$dir" ARCHES=` + runtime.GOARCH + `; done
 		cmp first/SHA256SUMS second/SHA256SUMS; (cd first; sha256sum --check SHA256SUMS); tar xf first/*.tar.gz`)
@@ -48,18 +51,18 @@ func TestReleaseArchive(t *testing.T) {
 	if strings.Contains(b.read(name+"/muster"), testenv.Root()) {
 		t.Error("it holds the checkout's path, so it would differ if built elsewhere")
 	}
-	b.setenv("LD_LIBRARY_PATH="+fakenvml.Build(t), "FAKE_NVML_GPUS=busy")
-	expectContains(t, b.expectGang(b.path(name+"/muster")).stderr(), "found GPU 0")
+	b.setenv("LD_LIBRARY_PATH="+fakenvml.Build(t), "FAKE_NVML_GPUS=busy,busy")
+	expectContains(t, b.expectTraining(b.path(name+"/muster")).stderr(), "found GPU 0")
 	expectContains(t, b.run(0, "--version").stdout(), "9.9")
 }
 
 // What is installed is the last commit, so this also finds a file that was never added.
 func TestInstallFromAFreshClone(t *testing.T) {
-	b := newBox(t)
+	b := newFrameworkBox(t, "torch")
 	b.asDeveloper(`git clone --quiet "file://$ROOT" clone; cd clone
 		GOBIN="$BOX/go" go install -trimpath -buildvcs=auto .; git rev-parse --short=12 HEAD >../commit
 		make -s install PREFIX="$BOX/prefix"; cd ..; rm -rf clone`)
-	b.expectGang(b.path("go/muster"))
+	b.expectTraining(b.path("go/muster"))
 	expectContains(t, b.run(0, "--version").stdout(), strings.TrimSpace(b.read("commit")))
-	b.expectGang(b.path("prefix/bin/muster"))
+	b.expectTraining(b.path("prefix/bin/muster"))
 }
