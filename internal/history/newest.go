@@ -31,7 +31,7 @@ func NoteStart(ctx context.Context, logdir blob.Store, run *record.Run, outOfTur
 		_ = logdir.Create(ctx, ResumedMark(run), nil)
 	}
 	if changed := path.Join(run.AppID, ".changed"); (run.ID > 1 || outOfTurn) && blob.Can[blob.FileSystem](logdir) {
-		_ = logdir.MkdirAll(ctx, changed) // This moves the time of the application's directory on.
+		_ = logdir.Create(ctx, changed, nil) // This moves the time of the application's directory on.
 		_ = logdir.Remove(ctx, changed)
 	}
 }

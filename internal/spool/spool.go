@@ -97,8 +97,8 @@ func newSpool(run blob.Store, o Options) *Spool {
 	}
 }
 
-// Dir returns the spool's directory, or "" if it has none. Its subdirectory
-// "scratch" is the caller's, and is never shipped.
+// Dir returns the spool's directory, or "" if it has none. The caller may make
+// a subdirectory "scratch", which is never shipped.
 func (s *Spool) Dir() string { return s.dir }
 
 // Put stores a small file atomically, at once but in the background, and tries

@@ -83,7 +83,7 @@ func TestShippedLogsCostNothingMore(t *testing.T) {
 		}
 		must(t, s.Flush(t.Context()))
 		wantStored(t, run, "same", want)
-		wantList(t, openStore(t, s.Dir()), "", scratchDir, storeFile)
+		wantList(t, openStore(t, s.Dir()), "", storeFile)
 		if len(s.logs)+len(s.latest) > 0 {
 			t.Fatal("the spool still holds logs")
 		}

@@ -27,7 +27,6 @@ const (
 	logPrefix    = "log."
 	mirrorPrefix = "mirror."
 	noteSuffix   = ".json"
-	scratchDir   = "scratch"
 	outputPrefix = "output."
 	jobFile      = "job"
 	dirPrefix    = "muster-spool-"
@@ -59,11 +58,7 @@ func makeSpoolDirIn(parent, location string) (dir string, lock *os.File, err err
 	if dir, err = os.MkdirTemp(parent, dirPrefix); err != nil {
 		return "", nil, err
 	}
-	err = errors.Join(
-		os.WriteFile(filepath.Join(dir, storeFile), []byte(spoolMagic+location), 0o600),
-		os.Mkdir(filepath.Join(dir, scratchDir), 0o700),
-	)
-	if err == nil {
+	if err = os.WriteFile(filepath.Join(dir, storeFile), []byte(spoolMagic+location), 0o600); err == nil {
 		lock, err = lockSpoolDir(dir)
 	}
 	if err != nil {
