@@ -3,6 +3,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PWD/.cache/lint/bin:$PATH
+# golangci-lint looks findings up by content but keeps them with absolute paths, so checkouts cannot share
+# its cache. This directory is installed anew when the checkout moves.
+export GOLANGCI_LINT_CACHE=$PWD/.cache/lint/findings
 
 failed=()
 
