@@ -49,6 +49,7 @@ func (n network) boot(host int, args ...string) *proc {
 func TestPyTorchOutlivesEachOfThreeHosts(t *testing.T) {
 	for _, store := range []string{"directory", "HDFS"} {
 		t.Run(store, func(t *testing.T) {
+			t.Parallel()
 			n := newNetwork(t, 3)
 			n.binary = released()
 			n.setenv(testenv.PythonEnv(t, "torch")...)

@@ -19,6 +19,7 @@ func TestUnchangedScriptsAreSearchedAndPruned(t *testing.T) {
 		{"keras", "tensorflow", "epoch_loss", "validation/epoch_loss"}, {"lightning", "trainers", "val_loss", ""}, {"huggingface", "trainers", "eval/loss", ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			b := newFrameworkBox(t, c.component)
 			search := func(code int, key string) *proc {
 				return b.run(code, "run", "--search", "list", "--param", "lr=0.05,0.0", "--param", "epochs=10,10000000", "--direction", "min", "--early-stop", "asha", "--min-steps", "3",
