@@ -6,6 +6,9 @@ PATH=$PWD/.cache/lint/bin:$PATH
 # golangci-lint looks findings up by content but keeps them with absolute paths, so checkouts cannot share
 # its cache. This directory is installed anew when the checkout moves.
 export GOLANGCI_LINT_CACHE=$PWD/.cache/lint/findings
+# What is compiled for the linters then serves other builds too.
+GOFLAGS="$(go env GOFLAGS) -trimpath"
+export GOFLAGS
 
 failed=()
 
