@@ -32,7 +32,7 @@ func (j *Job) startKeeper(ctx context.Context, o Options, s *succession) (manife
 		},
 	}
 	if !j.config.OneHost { // There a lost member is killed.
-		c.StopTime = j.config.Grace + time.Second
+		c.StopTime = j.config.NoticeLag() + j.config.Grace + time.Second
 	}
 	if s != nil && !j.config.OneHost {
 		c.StopTime = stopTime

@@ -178,6 +178,49 @@ func TestAJobGoesOnWithTheHostsThatAreNotCutOff(t *testing.T) {
 	}
 }
 
+// A trainer that is cut off can still write to a shared directory, and one that waits in a collective ignores SIGTERM.
+func TestAHostThatIsCutOffHasStoppedWritingBeforeTheNextAttempt(t *testing.T) {
+	t.Parallel()
+	const writing = `echo "attempt $MUSTER_ATTEMPT: "; cd "$MUSTER_OUTPUT_DIR"; [ -e step ] || echo 1 >step
+[ "$(hostname)" = host%d ] && trap "" TERM
+until [ -e "$HOME/go" ]; do printf $MUSTER_ATTEMPT >>"$HOME/writes"; sleep 0.02; done`
+	// A member notices by its own heartbeats, which are furthest apart with a long timeout.
+	for name, c := range map[string]struct {
+		cut     int
+		timeout string
+	}{"the server": {1, "4s"}, "a member": {2, "20s"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			n := newNetwork(t, 3)
+			args := line(fmt.Sprintf(writing, c.cut), "--workers", "2", "--heartbeat-timeout", c.timeout)
+			server := n.boot(1, args...)
+			server.awaitOutput("run directory")
+			member := n.boot(2, args...)
+			member.awaitOutput("attempt 1: ")
+			spare := n.boot(3, args...)
+			spare.awaitOutput("standing by")
+
+			for host := 1; host <= 3; host++ {
+				if host != c.cut {
+					n.filter(host, fmt.Sprintf("ip saddr 10.77.0.%d drop;", c.cut))
+				}
+			}
+			n.filter(c.cut, "iifname eth0 drop;")
+			spare.awaitOutput("attempt 2: ")
+			n.await("a write of the next attempt", func() bool { return strings.Contains(n.read("writes"), "2") })
+			for host := 1; host <= 3; host++ {
+				n.filter(host, "")
+			}
+			[]*proc{server, member}[c.cut-1].awaitOutput("standing by")
+			n.write("go", "")
+			expectAll(0, server, member, spare)
+			if _, later, _ := strings.Cut(n.read("writes"), "2"); strings.Contains(later, "1") {
+				t.Errorf("attempt 1 wrote %d times after attempt 2 had begun", strings.Count(later, "1"))
+			}
+		})
+	}
+}
+
 func TestAJobAcrossHostsNeedsASecret(t *testing.T) {
 	t.Parallel()
 	n := newNetwork(t, 2)

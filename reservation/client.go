@@ -164,9 +164,23 @@ func (c *Client) deliver(f frame) error {
 	return nil
 }
 
+// NoticeLag is how much later than its server a member may notice that they are cut off from each other.
+func (s Settings) NoticeLag() time.Duration {
+	if s.Job != "" {
+		return 0
+	}
+	return s.HeartbeatTimeout / beats
+}
+
 func (c *Client) sendHeartbeats(timeout time.Duration) {
 	ticker := time.NewTicker(timeout / beats)
 	defer ticker.Stop()
+	// A job goes on without this member one timeout after it was last heard, so it must be stopping by then.
+	// Where giving up is final, its last heartbeat gets a whole timeout to be answered.
+	limit := int32(beats + 1)
+	if c.outlived {
+		limit = beats
+	}
 	for {
 		select {
 		case <-c.over.Done():
@@ -174,7 +188,7 @@ func (c *Client) sendHeartbeats(timeout time.Duration) {
 		case <-ticker.C:
 		}
 		switch silence := c.silence.Add(1); {
-		case silence > beats:
+		case silence >= limit:
 			c.abandon(fmt.Errorf("lost the server at %s: no answer for %s", c.dialer.Address, console.Duration(timeout)))
 		case silence > 2:
 			// After a break, TCP's own backoff can outlast the timeout.

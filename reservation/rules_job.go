@@ -97,6 +97,16 @@ func (r *rules) exitCode(v Verdict) int {
 	return v.Code
 }
 
+// gangIsWhole reports whether a gang's attempt is under way, and lacks no member.
+func (r *rules) gangIsWhole() bool {
+	return r.latest != nil && !r.latest.decided() && r.latest.work.shrunkTo == 0
+}
+
+// gangIsStopping reports whether a gang's attempt is decided, and has members that are not done.
+func (r *rules) gangIsStopping() bool {
+	return r.latest != nil && r.latest.decided() && r.latest.unfinished > 0
+}
+
 // greetSurvivor gives a member of the last server's its place before any spare, and
 // ends the wait for them once all have come. By then their commands have stopped.
 func (r *rules) greetSurvivor(m *member) {

@@ -263,6 +263,9 @@ func (s *Server) sweep() {
 			s.drop(ss, silence+console.Duration(s.timeout))
 			s.silenced = append(s.silenced, s.swept)
 		}
+		if s.rules.gangIsStopping() { // They must still count after its last upload, however long that takes.
+			s.silenced = slices.Repeat([]time.Time{s.swept}, len(s.silenced))
+		}
 		s.silenced = slices.DeleteFunc(s.silenced, func(at time.Time) bool { return s.swept.Sub(at) > lately*s.timeout })
 		s.mu.Unlock()
 	}
@@ -290,10 +293,11 @@ func (s *Server) silentSessions() (silent []*session) {
 
 // Outnumbered reports whether more executors have lately fallen silent than are
 // left. It is then likelier that the server is the one that has been cut off.
+// It says no while its gang trains whole or is stopping, since the next server's attempt would run beside that one.
 func (s *Server) Outnumbered() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.silenced) > len(s.sessions)
+	return len(s.silenced) > len(s.sessions) && !s.rules.gangIsWhole() && !s.rules.gangIsStopping()
 }
 
 // drop ends a session. The caller holds the lock.
