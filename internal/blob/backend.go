@@ -70,6 +70,9 @@ type Sweeping interface {
 	Sweep(ctx context.Context, dir string) error
 }
 
+// Staging is a Backend that writes files under temporary names.
+type Staging interface{ Stager() *Stager }
+
 // Metered is a Backend whose user pays for each request.
 type Metered interface{ Metered() }
 

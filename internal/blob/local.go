@@ -34,6 +34,9 @@ func (l *Local) Put(ctx context.Context, path string, r io.Reader) error {
 	return l.stager.Put(ctx, path, r)
 }
 
+// Stager implements Staging.
+func (l *Local) Stager() *Stager { return &l.stager }
+
 // OpenLocalFile is os.OpenFile for writing, and makes missing parents.
 func OpenLocalFile(path string, flag int) (*os.File, error) {
 	flag |= os.O_WRONLY | os.O_CREATE

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -83,6 +84,13 @@ func (s *Stager) Discard(temp string) {
 	}
 }
 
+// Discarded gives the files that await a Sweep.
+func (s *Stager) Discarded() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.discarded)
+}
+
 // Sweep removes discarded files, as far as the store lets it.
 func (s *Stager) Sweep(ctx context.Context) {
 	s.mu.Lock()
@@ -103,7 +111,14 @@ func (s *Stager) Sweep(ctx context.Context) {
 // it while it is still empty, and leaves it so if the disk is full.
 func createWhole(ctx context.Context, files FileSystem, target string, data []byte) error {
 	stager := Stager{FS: files}
-	defer stager.Sweep(ctx)
+	defer func() {
+		stager.Sweep(ctx)
+		if backend, ok := files.(Staging); ok { // Its own outlasts an outage.
+			for _, left := range stager.Discarded() {
+				backend.Stager().Discard(left)
+			}
+		}
+	}()
 	temp, err := stager.Stage(ctx, target, bytes.NewReader(data))
 	if err != nil {
 		return err

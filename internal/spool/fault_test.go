@@ -74,6 +74,8 @@ func (f *faulty) Put(ctx context.Context, path string, r io.Reader) error {
 	return f.stager.Put(ctx, path, r)
 }
 
+func (f *faulty) Stager() *blob.Stager { return &f.stager }
+
 func (f *faulty) Create(ctx context.Context, path string, r io.Reader) error {
 	if err := f.call(ctx, "create", path); err != nil {
 		return err

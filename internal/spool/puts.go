@@ -149,11 +149,12 @@ func (q *putQueue) flush(ctx context.Context) error {
 	}
 }
 
-// save makes putsFile hold what is pending.
+// save makes putsFile hold what is pending, and notes what failed writes have left.
 func (q *putQueue) save() error {
 	if q.spool.dir == "" {
 		return nil
 	}
+	q.spool.saveDiscarded()
 	file, pending := filepath.Join(q.spool.dir, putsFile), q.snapshot()
 	if q.saved = len(pending) > 0; q.saved {
 		return WriteNote(file, pending)

@@ -316,6 +316,36 @@ func TestSyncFinishesAKeptSpool(t *testing.T) {
 	}
 }
 
+func TestWritesThatAnOutageCutShortLeaveNothing(t *testing.T) {
+	for name, finish := range map[string]func(*testing.T, *faulty, *Spool){
+		"the store recovers": func(t *testing.T, f *faulty, s *Spool) { f.fail(nil); must(t, s.Close(t.Context())) },
+		"sync after Close": func(t *testing.T, _ *faulty, s *Spool) {
+			wantIs(t, s.Close(t.Context()), errOutage)
+			must(t, Sync(t.Context(), s.Dir(), openLocal, nil, nil))
+		},
+		"sync after a kill": func(t *testing.T, _ *faulty, s *Spool) {
+			kill(s)
+			must(t, Sync(t.Context(), s.Dir(), openLocal, nil, nil))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			spoolTest(t, func(t *testing.T, f *faulty, run blob.Store, s *Spool, _ *logtest.Hook) {
+				f.before(func(_ context.Context, op, _ string) error {
+					return map[string]error{"rename": errOutage, "remove": errOutage}[op]
+				})
+				wantIs(t, run.Create(t.Context(), "ledger/1.json", nil), errOutage)
+				s.Put("run.json", []byte("{}"))
+				pass(2 * testInterval)
+				others := blob.TempName() // Another host is writing it.
+				write(t, f.dir, others, "")
+				finish(t, f, s)
+				wantList(t, openStore(t, f.dir), "", others, "ledger", "run.json")
+				wantList(t, openStore(t, f.dir), "ledger")
+			})
+		})
+	}
+}
+
 func TestFileThatVouchesForALogNeverArrivesFirst(t *testing.T) {
 	for name, finish := range map[string]func(*testing.T, *faulty, *Spool){
 		"the store recovers":  func(_ *testing.T, f *faulty, _ *Spool) { f.fail(nil); pass(2 * time.Minute) },

@@ -16,20 +16,22 @@ import (
 //
 //	store          the run's location; locked while the spool is in use
 //	puts.json      whole files that the store did not take
+//	discarded.json temporary files that an outage left in the store
 //	log.N          a log's bytes, and in log.N.json where they go
 //	mirror.N/      a mirror's files and journal, and in mirror.N.json where they go
 //	output.N/      what the caller needs to finish an output directory
 //	job            the instance of the job, while an executor of it has the spool
 //	scratch/       the caller's
 const (
-	storeFile    = "store"
-	putsFile     = "puts.json"
-	logPrefix    = "log."
-	mirrorPrefix = "mirror."
-	noteSuffix   = ".json"
-	outputPrefix = "output."
-	jobFile      = "job"
-	dirPrefix    = "muster-spool-"
+	storeFile     = "store"
+	putsFile      = "puts.json"
+	discardedFile = "discarded.json"
+	logPrefix     = "log."
+	mirrorPrefix  = "mirror."
+	noteSuffix    = ".json"
+	outputPrefix  = "output."
+	jobFile       = "job"
+	dirPrefix     = "muster-spool-"
 
 	spoolMagic = "muster spool 1\n" // Opens storeFile.
 )

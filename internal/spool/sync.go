@@ -98,6 +98,8 @@ func readKept(ctx context.Context, s *Spool) (k kept, err error) {
 		switch {
 		case entry.Name() == putsFile:
 			k.puts, err = keptPuts(ctx, s)
+		case entry.Name() == discardedFile:
+			err = s.sweepDiscarded(ctx)
 		case entry.IsDir() && strings.HasPrefix(stem, outputPrefix):
 			k.outputs = append(k.outputs, filepath.Join(s.dir, stem))
 		case isNote && strings.HasPrefix(stem, logPrefix):

@@ -77,6 +77,9 @@ func (f *FS) Put(ctx context.Context, path string, r io.Reader) error {
 	return f.stager.Put(ctx, path, r)
 }
 
+// Stager implements blob.Staging.
+func (f *FS) Stager() *blob.Stager { return &f.stager }
+
 // MkdirAll implements blob.FileSystem.
 func (f *FS) MkdirAll(ctx context.Context, path string) error {
 	const masked, createParent, unmasked = 2, 3, 4 // A default ACL overrides the umask.

@@ -83,6 +83,9 @@ func (f *FS) Put(ctx context.Context, path string, r io.Reader) error {
 	return f.stager.Put(ctx, path, r)
 }
 
+// Stager implements blob.Staging.
+func (f *FS) Stager() *blob.Stager { return &f.stager }
+
 // MkdirAll implements blob.FileSystem.
 func (f *FS) MkdirAll(ctx context.Context, path string) error {
 	a, err := f.ask(ctx, http.MethodPut, "MKDIRS", path, f.permission(0o777))
