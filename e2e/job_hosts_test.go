@@ -46,6 +46,18 @@ func (n network) boot(host int, args ...string) *proc {
 	return n.on(host, slices.Concat([]string{"unshare", "--pid", "--fork", "--mount-proc", "tini", "--", "sh", "-ec", `mount -t tmpfs disk "$TMPDIR"; exec "$@"`, "sh", n.binary}, args)...)
 }
 
+// bootPairAndSpare starts a job of two workers on hosts 1 and 2, and then its spare on host 3.
+func (n network) bootPairAndSpare(args []string) (server, member, spare *proc) {
+	n.t.Helper()
+	server = n.boot(1, args...)
+	server.awaitOutput("run directory")
+	member = n.boot(2, args...)
+	member.awaitOutput("attempt 1: ")
+	spare = n.boot(3, args...)
+	spare.awaitOutput("standing by")
+	return server, member, spare
+}
+
 func TestPyTorchOutlivesEachOfThreeHosts(t *testing.T) {
 	for _, store := range []string{"directory", "HDFS"} {
 		t.Run(store, func(t *testing.T) {
@@ -154,12 +166,7 @@ func TestAJobGoesOnWithTheHostsThatAreNotCutOff(t *testing.T) {
 			t.Parallel()
 			n := newNetwork(t, 3)
 			args := line(stepping, "--workers", "2", "--heartbeat-timeout", "4s")
-			server := n.boot(1, args...)
-			server.awaitOutput("run directory")
-			member := n.boot(2, args...)
-			member.awaitOutput("attempt 1: ")
-			spare := n.boot(3, args...)
-			spare.awaitOutput("standing by")
+			server, member, spare := n.bootPairAndSpare(args)
 			n.save("muster-runs")
 
 			n.filter(c.cut, "iifname eth0 drop;")
@@ -193,12 +200,7 @@ until [ -e "$HOME/go" ]; do printf $MUSTER_ATTEMPT >>"$HOME/writes"; sleep 0.02;
 			t.Parallel()
 			n := newNetwork(t, 3)
 			args := line(fmt.Sprintf(writing, c.cut), "--workers", "2", "--heartbeat-timeout", c.timeout)
-			server := n.boot(1, args...)
-			server.awaitOutput("run directory")
-			member := n.boot(2, args...)
-			member.awaitOutput("attempt 1: ")
-			spare := n.boot(3, args...)
-			spare.awaitOutput("standing by")
+			server, member, spare := n.bootPairAndSpare(args)
 
 			for host := 1; host <= 3; host++ {
 				if host != c.cut {
