@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -32,6 +33,21 @@ func (p *proc) killWhole(commandPidFile string) {
 	p.box.must(err)
 	p.box.must(syscall.Kill(-command, syscall.SIGKILL))
 	p.wait()
+}
+
+func TestWithoutTFConfigEveryMemberStillHasItsRankAndTheLead(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.run(0, "launch", "--workers", "4", "--no-tf-config", "--", "sh", "-c", `echo "${TF_CONFIG-unset} $WORLD_SIZE $MASTER_ADDR:$MASTER_PORT" >rank.$RANK`)
+	lead := b.read("rank.0")
+	if !regexp.MustCompile(`^unset 4 \S+:[1-9]\d*\n$`).MatchString(lead) {
+		t.Errorf("the lead has %q", lead)
+	}
+	for rank := 1; rank < 4; rank++ {
+		if got := b.read(fmt.Sprint("rank.", rank)); got != lead {
+			t.Errorf("rank %d has %q, and the lead %q", rank, got, lead)
+		}
+	}
 }
 
 func TestServeAndJoin(t *testing.T) {
