@@ -95,7 +95,7 @@ func Main(argv []string) int {
 	in.stderr.Flush(lastWords)
 	if in.link != nil {
 		in.checked()
-		in.link.Close() // Not deferred: after a panic, the front must clean up.
+		in.link.Close(in.code) // Not deferred: after a panic, the front must clean up.
 	}
 	return in.code
 }

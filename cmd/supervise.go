@@ -47,8 +47,9 @@ func (in *invocation) quitIfStuck() (stop func()) {
 	timer := time.AfterFunc(stuckAfter, func() {
 		watching <- in.handleRequests(func(r proctree.Request) {
 			if !r.Forward {
-				in.link.Close()
-				os.Exit(128 + int(r.Signal))
+				code := 128 + int(r.Signal)
+				in.link.Close(code)
+				os.Exit(code)
 			}
 		})
 	})

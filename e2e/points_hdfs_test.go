@@ -269,12 +269,23 @@ func TestAMountThatHangsIsGivenUp(t *testing.T) {
 	b := newBox(t)
 	b.binary = released() // The calls that hang are goroutines that never end.
 	daemon := b.mountFUSE()
-	p := b.start("run", "--logdir", "mount/runs", "--upload-timeout", "2s", "--", "sh", "-c", gate+"gate started; echo bye")
+	// This daemon takes each call and then waits, as one does for a server. No signal ends such a call.
+	b.must(os.Mkdir(b.path("outer"), 0o777))
+	outer := b.program("bindfs", "-f", "-o", "attr_timeout=0,entry_timeout=0", "mount", "outer").start()
+	outer.awaitThat("the mount", func() bool { return len(b.glob("outer/*")) > 0 })
+	defer func() {
+		daemon.signal(syscall.SIGCONT)
+		_ = syscall.Unmount(b.path("outer"), syscall.MNT_DETACH)
+		outer.signal(syscall.SIGKILL)
+		outer.wait()
+		b.await("the supervisor's end", func() bool { return len(b.processes()) == 1 })
+	}()
+	const script = gate + "gate started; echo bye"
+	p := b.start("run", "--logdir", "outer/runs", "--upload-timeout", "2s", "--", "sh", "-c", script)
 	b.awaitFile("started")
 	daemon.signal(syscall.SIGSTOP)
 	b.write("started.go", "")
 	p.awaitOutput("muster sync")
-	daemon.signal(syscall.SIGCONT) // The kernel lets no process end in the middle of some calls to FUSE.
 	p.expect(125)
 }
 

@@ -8,7 +8,6 @@ package front
 import (
 	"os"
 	"strconv"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -22,9 +21,12 @@ const (
 	LinkVariable = "_MUSTER_FRONT_FD"
 	// InitVariable is set if the front is PID 1.
 	InitVariable = "_MUSTER_FRONT_IS_INIT"
-	// FinishedMark ends what a supervisor writes. Without it, an exit code may be a
-	// crash's rather than the command's.
+	// FinishedMark ends what a supervisor writes, and follows a byte with its exit code. Without the mark,
+	// an exit code may be a crash's rather than the command's.
 	FinishedMark = 0
+	// exitPatience is the least time that a supervisor gets to exit once it has finished. The kernel lets
+	// no process end while one of its threads waits for an answer from a FUSE mount that hangs.
+	exitPatience = 5 * time.Second
 )
 
 // Ending is how a supervisor ended.
@@ -35,7 +37,7 @@ type Ending struct {
 
 // Finished reports whether the supervisor cleaned up, and its exit code stands.
 func (e *Ending) Finished() bool {
-	return len(e.Written) > 0 && e.Written[len(e.Written)-1] == FinishedMark
+	return len(e.Written) > 1 && e.Written[len(e.Written)-1] == FinishedMark
 }
 
 // ExitCode is as a shell reports it: 128 + the signal, if there was one.
@@ -78,13 +80,7 @@ func Run(args, env []string) (*Ending, error) {
 	defer syscall.Close(link)
 	defer time.AfterFunc(Settled, ReleaseProgramPages).Stop()
 
-	var forwarding sync.WaitGroup
-	ended := make(chan struct{})
-	forwarding.Go(func() { forward(signals, link, ended) })
-	status := reapUntil(supervisor)
-	close(ended)
-	forwarding.Wait()
-	return &Ending{Status: status, Written: drain(link)}, nil
+	return await(supervisor, link, signals), nil
 }
 
 // start starts the supervisor, and gives the front's end of the link to it.
@@ -110,15 +106,28 @@ func start(args, env []string) (pid, link int, err error) {
 	return pid, fds[0], nil
 }
 
-// forward writes each signal's number to the link, until ended is closed.
-func forward(signals <-chan os.Signal, link int, ended <-chan struct{}) {
+// await writes each signal's number to the link, until the supervisor has exited or is unable to.
+func await(supervisor, link int, signals <-chan os.Signal) *Ending {
+	reaped := make(chan syscall.WaitStatus, 1)
+	go func() { reaped <- reapUntil(supervisor) }()
+	looks := time.NewTicker(exitPatience)
+	defer looks.Stop()
+	ending := &Ending{}
 	for {
 		select {
 		case sig := <-signals:
 			number := byte(sig.(syscall.Signal))
 			_, _ = syscall.Write(link, []byte{number}) // If the supervisor is dead, it is about to be reaped.
-		case <-ended:
-			return
+		case ending.Status = <-reaped:
+			ending.drain(link)
+			return ending
+		case <-looks.C:
+			if ending.Finished() {
+				code := ending.Written[len(ending.Written)-2]
+				ending.Status = syscall.WaitStatus(code) << 8 // As wait reports an exit.
+				return ending
+			}
+			ending.drain(link)
 		}
 	}
 }
@@ -131,14 +140,14 @@ func reapUntil(supervisor int) (status syscall.WaitStatus) {
 	}
 }
 
-// drain reads what a supervisor that has ended left in its link.
-func drain(link int) (written []byte) {
-	chunk := make([]byte, 4096)
+// drain adds what the supervisor has written to its link since the last call.
+func (e *Ending) drain(link int) {
+	var chunk [512]byte
 	for {
-		n, _ := syscall.Read(link, chunk) // A reset only means that the supervisor left a signal unread.
+		n, _ := syscall.Read(link, chunk[:]) // A reset only means that the supervisor left a signal unread.
 		if n <= 0 {
-			return written
+			return
 		}
-		written = append(written, chunk[:n]...)
+		e.Written = append(e.Written, chunk[:n]...)
 	}
 }

@@ -78,9 +78,9 @@ func (l *Link) Note(key, value string) {
 	_ = json.NewEncoder(l.file).Encode(map[string]string{key: value}) // With the front gone, nobody needs it.
 }
 
-// Close tells the front that cleanup is complete.
-func (l *Link) Close() {
-	_, _ = l.file.Write([]byte{front.FinishedMark})
+// Close tells the front that cleanup is complete, and with which code this process is about to exit.
+func (l *Link) Close(code int) {
+	_, _ = l.file.Write([]byte{byte(code), front.FinishedMark})
 	l.cancel()
 	_ = l.file.Close()
 	l.workers.Wait()
