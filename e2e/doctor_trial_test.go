@@ -32,13 +32,15 @@ func TestDoctorKeepsAnyProgramFromOldCheckpoints(t *testing.T) {
 		{"echo new >work/state.7", "work/state.7", "work/state.7"},
 		{"echo new >model.out.pt", "model.out.pt", "model.out.pt"},
 		{"echo new >state.json", "state.json", "state.json"},
+		{"echo new >model.txt", "model.txt", "model.txt"},
+		{"echo new >step", "step", "step"},
 		{"rm -r checkpoints", "checkpoints/vocab.txt", "checkpoints/vocab.txt"},
 		{"rm -r saves", "saves/model.npz", "saves/model.npz"},
 		{"echo new >next; mv next model.h5", "model.h5", "model.h5.before-doctor"},
 	} {
 		b := newBox(t)
 		content := "binary\x00"
-		if strings.HasSuffix(c.old, ".json") || strings.HasSuffix(c.old, ".txt") {
+		if strings.HasSuffix(c.old, ".json") || strings.HasSuffix(c.old, ".txt") || c.old == "step" {
 			content = "text"
 		}
 		b.write(c.old, content)
@@ -55,9 +57,10 @@ func TestDoctorLetsACommandAddToLogsAndMoveLinks(t *testing.T) {
 	b := newBox(t)
 	b.write("checkpoints/log.csv", "loss\n")
 	b.write("train.log.gz", "\x00")
+	b.write("train_log.txt", "loss\n")
 	b.write("wandb/run-1/summary.json", "{}")
 	b.must(os.Symlink("run-1", b.path("wandb/latest-run")))
-	const script = `echo 1 >>checkpoints/log.csv; echo 1 >>train.log.gz
+	const script = `echo 1 >>checkpoints/log.csv; echo 1 >>train.log.gz; echo 1 >>train_log.txt
 		mkdir wandb/run-2; ln -sfn run-2 wandb/latest-run`
 	expectContains(t, b.run(1, "doctor", "--output", "out", "--", "sh", "-c", script).stdout(), "had saved nothing")
 	if copied := b.glob("wandb/run-2/*"); len(copied) > 0 {

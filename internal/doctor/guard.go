@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"muster/internal/checkpoint"
 	"muster/internal/checkpoint/format"
@@ -28,7 +29,10 @@ var checkpointPatterns = []string{
 }
 
 // stateExtensions are those of the text in which a trainer may keep its state, or a model's settings.
-var stateExtensions = []string{".json", ".pkl", ".pickle", ".model"}
+var stateExtensions = []string{"", ".txt", ".json", ".yaml", ".yml", ".xml", ".dat", ".pkl", ".pickle", ".model"}
+
+// logWords stand in the names of text files to which a command adds as a matter of course.
+var logWords = []string{"log", "logs", "stdout", "stderr"}
 
 // guard refuses a command that could overwrite checkpoints of the user's. It gives a function that removes what
 // the command has put at output since.
@@ -144,7 +148,9 @@ func mayHoldState(path string) bool {
 	defer file.Close()
 	kind := format.Of(file, info.Size())
 	if kind == checkpoint.Text {
-		return slices.Contains(stateExtensions, filepath.Ext(path))
+		words := strings.FieldsFunc(strings.ToLower(info.Name()), func(r rune) bool { return !unicode.IsLetter(r) })
+		isLogWord := func(word string) bool { return slices.Contains(logWords, word) }
+		return slices.Contains(stateExtensions, filepath.Ext(path)) && !slices.ContainsFunc(words, isLogWord)
 	}
 	return kind == checkpoint.Opaque || kind.IsSave()
 }
