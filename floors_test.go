@@ -19,7 +19,7 @@ var floors = floorsOf(map[int]string{
 		internal/report/notify internal/retry/retryworker internal/pyhook internal/health
 		internal/warm internal/compilecache internal/doctor`,
 	1: `internal/blob internal/console internal/host internal/metric internal/retry internal/wire scripts
-		internal/run/record internal/report/exposition internal/report/webhook internal/text`,
+		internal/run/record internal/report/exposition internal/report/webhook internal/text internal/moment`,
 })
 
 func floorsOf(lists map[int]string) map[string]int {

@@ -9,6 +9,7 @@ import (
 
 	"muster/internal/compilecache"
 	"muster/internal/console"
+	"muster/internal/moment"
 	"muster/internal/run/event"
 	"muster/internal/run/record"
 )
@@ -292,7 +293,7 @@ func (ms *membership) deadline() time.Time {
 	if ms.waitingSince.IsZero() {
 		return time.Time{}
 	}
-	return earliest(ms.remindAt, ms.waitingSince.Add(ms.policy.joinTimeout))
+	return moment.Earliest(ms.remindAt, ms.waitingSince.Add(ms.policy.joinTimeout))
 }
 
 func (ms *membership) remind() {

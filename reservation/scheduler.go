@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"muster/internal/health/budget"
+	"muster/internal/moment"
 	"muster/internal/run/event"
 	"muster/internal/run/record"
 )
@@ -90,20 +91,20 @@ func (s *scheduler) advance() {
 
 // deadline is when advance next has something to do, or zero.
 func (s *scheduler) deadline() time.Time {
-	next := earliest(s.resizer.growDeadline(), s.retallyDeadline())
+	next := moment.Earliest(s.resizer.growDeadline(), s.retallyDeadline())
 	if s.isOpen() {
-		next = earliest(next, s.membership.deadline())
+		next = moment.Earliest(next, s.membership.deadline())
 	}
 	if s.isOpen() && len(s.queue) > 0 {
-		next = earliest(next, s.queue[0].notBefore, s.membership.survivorsBy, s.resizer.shrinkDeadline())
+		next = moment.Earliest(next, s.queue[0].notBefore, s.membership.survivorsBy, s.resizer.shrinkDeadline())
 	}
 	for _, a := range s.held {
 		if !s.awaitsSaves(a) {
-			next = earliest(next, a.decidedAt.Add(signalWindow))
+			next = moment.Earliest(next, a.decidedAt.Add(signalWindow))
 		}
 	}
 	for _, a := range s.timed {
-		next = earliest(next, earliest(a.timers[:]...))
+		next = moment.Earliest(next, moment.Earliest(a.timers[:]...))
 	}
 	return next
 }

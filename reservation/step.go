@@ -102,16 +102,6 @@ func (c *clock) due(t time.Time) bool { return !t.IsZero() && !c.now.Before(t) }
 // within reports whether t is set, and less than d ago.
 func (c *clock) within(d time.Duration, t time.Time) bool { return !t.IsZero() && c.now.Sub(t) < d }
 
-// earliest ignores zero times.
-func earliest(times ...time.Time) (first time.Time) {
-	for _, t := range times {
-		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
-			first = t
-		}
-	}
-	return first
-}
-
 // outbox collects the events and orders of the step that is being taken.
 type outbox struct {
 	clock  *clock
