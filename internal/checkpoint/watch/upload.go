@@ -138,6 +138,7 @@ func (u *upload) stored() (outcomes []outcome) {
 	if u.captures == nil || !u.captured && !u.inPlace {
 		return u.result
 	}
+	outcomes = slices.Grow(outcomes, len(u.captures))
 	for _, c := range u.captures {
 		if c.done && c.data != "" {
 			outcomes = append(outcomes, c.outcome)

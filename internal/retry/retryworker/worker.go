@@ -110,7 +110,7 @@ func (w *Worker) record(err error, finished bool) {
 	w.err = err
 	w.finished = finished
 	if err == nil {
-		clear(w.marks)
+		w.marks = map[string]int64{} // A cleared map would keep its room.
 	}
 	w.mu.Unlock()
 	w.group.report(w, err)
