@@ -74,6 +74,32 @@ var evidenceTests = map[string]func(*testing.T, pointBox){
 		p.wait()
 		b.expectSeen("head -n1 only.pt", "5\n")
 	},
+	"a log that is closed after a stop's signal holds up no save": func(_ *testing.T, b pointBox) {
+		b.script(saving + `step 1; save last.pt 1; step 2`).expect(0)
+		p := b.script(saving + `exec 3>>metrics.jsonl; echo row >&3
+			trap 'sleep 0.02; save last.pt 5; echo row >&3; exec 3>&-; sleep 0.5; exit 0' TERM
+			step 3; save last.pt 3; train 4 stored; gate training 3>&- & wait`)
+		b.awaitStep(p, 3)
+		b.write("stored.go", "")
+		b.awaitFile("training")
+		p.signal(syscall.SIGTERM)
+		p.wait()
+		b.expectSeen("head -n1 last.pt; cat metrics.jsonl", "5\nrow\nrow\n")
+	},
+	"a first save is not finished if more follows its marker": func(_ *testing.T, b pointBox) {
+		b.script(saving+`mkdir 1 2; save 1/model 1; echo {} >1/trainer_state.json
+			sleep 0.02; save 2/model 2; exit 1`, hourly).expect(1)
+		b.expectSeen("ls -d 2/model || true", "")
+	},
+	"one rank's marker does not vouch for another's part": func(_ *testing.T, b pointBox) {
+		const part = saving + `part() { save $1-$RANK.bin $1; sleep 0.02; echo done >DONE-$1-$RANK; }; `
+		launch := func(script string) *proc {
+			return b.start(b.args("launch", part+script, "--workers", "2", "--save-marker", "DONE-*", hourly)...)
+		}
+		launch(`part 1`).expect(0)
+		launch(`[ $RANK = 1 ] && exec sleep 1000; part 2; exit 1`).expect(1)
+		expectContains(b.t, launch(`echo *.bin`).expect(0).stdout(), "] 1-0.bin 1-1.bin\n")
+	},
 	"a file that its format shows to be cut short is in no later point": func(_ *testing.T, b pointBox) {
 		const cut = `{ printf 'PK\003\004'; head -c 100000 /dev/zero; }`
 		b.script(saving + `step 1; mkdir a; save a/model 1; save a/rest 1; step 2`).expect(0)

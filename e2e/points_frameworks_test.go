@@ -76,8 +76,11 @@ func TestFrameworksEndWithTheWeightsOfARunThatNeverDied(t *testing.T) {
 					case "MinIO":
 						logdir = b.logTo(buckets.Shared(b.t, buckets.MinIO))
 					}
-					expectContains(t, dieTwice(b, logdir, deaths{during: c.secondSave, isWarm: c.isWarm}, command),
-						want)
+					d := deaths{during: c.secondSave, isWarm: c.isWarm}
+					if c.component == "torch" { // Only a step spares its first save the long quiet.
+						d.stepsAfter = 1
+					}
+					expectContains(t, dieTwice(b, logdir, d, command), want)
 					run := b.shown(logdir)
 					hasSteps := c.component != "tensorflow" // That example has a loop of its own.
 					if !run.History[2].Resumed || hasSteps && run.Step != 16 {

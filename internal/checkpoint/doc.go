@@ -5,6 +5,8 @@
 // The work is done in the packages below this one:
 //
 //	manifest  what a point is, and its stored form
+//	journal   what has been written since the last finished save
+//	sidefile  pure rules: which files are logs, databases or notes?
 //	judge     pure rules: is this moment a finished save?
 //	rounds    pure rules: confirming and capturing a save, and an attempt's end
 //	compose   making the next point of the members' changes

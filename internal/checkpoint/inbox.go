@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"context"
 	"iter"
+	"slices"
 	"sync"
 )
 
@@ -49,7 +50,7 @@ func (in *Inbox) take() (o Order, ok bool) {
 	defer in.mu.Unlock()
 	if ok = len(in.orders) > 0; ok {
 		o = in.orders[0]
-		in.orders = in.orders[1:]
+		in.orders = slices.Delete(in.orders, 0, 1) // Reslicing would keep a large order in memory.
 	}
 	return o, ok
 }

@@ -1,15 +1,16 @@
-// Package judge decides whether a gang's changes are a finished save. It goes by evidence: open files, file
+// Package judge decides whether the writes in a journal are a finished save. It goes by evidence: open files, file
 // formats, training steps, markers, sizes and quiet. It has no sockets, disks or clock.
 //
-// The judge keeps a journal of recent writes (journal.go). For each verdict it parts the journal into saves afresh
-// (history.go), so an earlier verdict that was wrong teaches it nothing. table.go compares the last with the others.
+// The judge asks only whether the trainer is between two saves now. candidate.go sums up the unsaved writes,
+// usual.go compares them with the earlier saves, and table.go says how long they must then be left alone.
 package judge
 
 import (
 	"time"
 
-	"muster/internal/checkpoint"
+	"muster/internal/checkpoint/journal"
 	"muster/internal/checkpoint/manifest"
+	"muster/internal/moment"
 )
 
 // Config describes a Judge.
@@ -17,82 +18,51 @@ type Config struct {
 	Interval time.Duration   // The short quiet.
 	Markers  []string        // The globs of --save-marker.
 	Past     []manifest.Save // The latest saves of earlier attempts.
-	Alone    bool            // There is only one writer, so nobody else can have a part to add.
-	// Stored gives a name's entry in the newest point.
-	Stored func(name string) (manifest.Entry, bool)
+	Alone    bool            // There is only one executor, so nobody else can have a part to add.
 }
 
-// A Judge follows the changes of some writers whose files must be of one moment.
+// A Judge follows the writers whose files must be of one moment.
 type Judge struct {
-	config   Config
-	journal  *journal
-	sides    *sideFiles
-	stepping map[string]bool // The writers that have made a step.
-	older    []manifest.Save // The saves before the journal's.
-	known    []manifest.Save // The latest saves, as they appeared when the last one was finished.
-	reported []manifest.Reported
+	Reported manifest.Reported // The last save that Trainer or Lightning has seen to its end.
+	Known    []manifest.Save   // The latest saves, as they appeared when the last was finished.
+
+	config  Config
+	journal *journal.Journal
+	ended   time.Time // When the last save of this attempt ended, even if it failed.
 }
 
-// New gives a judge that has seen no change.
-func New(c Config) *Judge {
-	j := &Judge{config: c, journal: newJournal(c), stepping: map[string]bool{}, older: c.Past, known: c.Past}
-	j.sides = newSideFiles(c, j.journal)
-	return j
+// New gives a judge that has learnt nothing from the journal yet.
+func New(c Config, writes *journal.Journal) *Judge {
+	return &Judge{config: c, journal: writes, Known: c.Past}
 }
 
-// Note takes changes that a writer reported when its own clock showed clock.
-// It reports whether any of them may belong to a save.
-func (j *Judge) Note(now time.Time, writer string, clock int64, changes []checkpoint.Change) (matters bool) {
-	const maxAge = 500 * time.Millisecond // In case the host's clock has jumped.
-	for i := range changes {
-		c := &changes[i]
-		if c.TouchOnly() || c.Kind == manifest.Regular && j.sides.note(file{writer, c.Name}, c) {
-			continue
-		}
-		matters = true
-		if c.Kind != manifest.Moved { // Each file that has moved is a change too.
-			age := min(max(time.Duration(clock-c.Changed), 0), maxAge)
-			j.journal.add(writer, c, now.Add(-age))
-		}
+// A Verdict is what the changes since the last finished save are so far.
+type Verdict struct {
+	Finished bool
+	Evidence manifest.Evidence
+	Due      time.Time // When to judge again though nothing has changed. Zero for never.
+	Why      string    // Why the changes may be no finished save.
+	Failed   string    // A file that is cut short. The save that left it is over, and must be given up.
+}
+
+// Judge gives the verdict.
+func (j *Judge) Judge(now time.Time) Verdict {
+	if w := j.journal.Find(func(w *journal.Write) bool { return w.Open }); w != nil {
+		return Verdict{Why: w.Name + " is open for writing"}
 	}
-	return matters
-}
-
-// Unsaved is the number of files whose changes no finished save has.
-func (j *Judge) Unsaved() int { return len(j.journal.unsaved) }
-
-// IsSide reports whether a file is a side file. A note is one that is of use only when it is closed.
-func (j *Judge) IsSide(writer, name string) (side, note bool) {
-	_, side = j.sides.open[file{writer, name}]
-	return side, j.sides.notes[file{writer, name}]
-}
-
-// LeavesOut reports whether a file belongs to a save that failed.
-func (j *Judge) LeavesOut(writer, name string) bool {
-	_, left := j.journal.leftOut[file{writer, name}]
-	return left
-}
-
-// LeaveOut keeps a file out of later points, until it is written again.
-func (j *Judge) LeaveOut(writer, name string) { j.journal.leftOut[file{writer, name}] = false }
-
-// Forget drops the changes of a writer whose directory has gone.
-func (j *Judge) Forget(writer string) {
-	j.journal.drop(func(w *write) bool { return w.writer == writer })
-}
-
-// Earliest gives the earlier of two times, and ignores a zero one.
-func Earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
+	if len(j.journal.Unsaved) == 0 {
+		return Verdict{}
 	}
-	return a
-}
-
-// Later gives the later of two times.
-func Later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
+	c := j.InHand(now)
+	row := j.lookUp(now, c)
+	if row.wait == never {
+		return Verdict{Why: row.why}
 	}
-	return a
+	if due := j.dueTime(row, c); due.After(now) {
+		return Verdict{Due: moment.Earliest(due, row.until), Why: "the files never stop changing"}
+	}
+	if cut := j.journal.Find((*journal.Write).IsCut); cut != nil {
+		return Verdict{Failed: cut.Name, Due: now}
+	}
+	return Verdict{Finished: true, Evidence: row.evidence}
 }

@@ -1,11 +1,19 @@
 package judge
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
+	"muster/internal/checkpoint/journal"
 	"muster/internal/checkpoint/manifest"
+	"muster/internal/moment"
+)
+
+// The long quiet lies between the first two, unless saves come more often.
+const (
+	MinLongQuiet = 30 * time.Second
+	MaxLongQuiet = 10 * time.Minute
+	maxDoubt     = time.Minute // A file that has shrunk holds up the saves after it for no longer.
 )
 
 // A wait is how long nothing must change before some changes count as a finished save.
@@ -20,92 +28,53 @@ const (
 	never
 )
 
-// maxDoubt is the longest that a file which has shrunk holds up the saves after it.
-const maxDoubt = time.Minute
-
-// A finding is the row of the table that applies.
-type finding struct {
+// A row is the one of the table that applies.
+type row struct {
 	wait     wait
-	evidence Evidence
+	evidence manifest.Evidence
 	why      string    // Why the changes may be no finished save.
 	until    time.Time // When the row stops applying, or zero.
 }
 
-// A comparison is the save in hand, beside the earlier ones.
-type comparison struct {
-	*summary
-	past  []manifest.Save
-	usual manifest.Save
-	minor bool // It is too small for a save.
-}
+func waitFor(quiet wait, why string) row { return row{wait: quiet, evidence: manifest.Quiet, why: why} }
 
-// compare reads the journal. It gives up the failed saves that another has followed.
-func (j *Judge) compare() *comparison {
-	h := j.newHistory()
-	h.read(j.journal.log, j.config.Interval)
-	last := len(h.saves) - 1
-	for _, s := range h.saves[:last] {
-		j.leaveOutIfCut(s)
-	}
-	c := &comparison{summary: h.saves[last], past: h.before(last)}
-	unjudged := j.journal.unjudged()
-	if !slices.ContainsFunc(unjudged, h.isLarge) { // The last save is judged, and only tiny changes have come since.
-		c.summary = h.summarize(unjudged)
-		c.past = h.before(last + 1)
-	}
-	c.usual = usualSave(c.past, c.summary)
-	bytes := min(c.usual.Bytes(), typical(c.past, manifest.Save.Bytes))
-	c.minor = c.largest == nil || manifest.IsMinorBeside(c.Bytes(), bytes)
-	return c
-}
-
-// lookUp is the whole table, below the rows for open and cut files. The first case that applies wins.
+// lookUp is the table, below the row for open files. The first case that applies wins.
 // docs/checkpoints.md has a short form of it for users: keep the two in step.
-func (j *Judge) lookUp(now time.Time, s *comparison) finding {
-	usual := s.usual
-	hasFiles := s.largest != nil
-	isFirst := hasFiles && len(usual.Parts) == 0
-	hasUserMarker := len(j.config.Markers) > 0
+func (j *Judge) lookUp(now time.Time, c *Candidate) row {
+	isFirst := c.hasFiles && c.isFirst()
+	hasUsersMarker := len(j.config.Markers) > 0
 	soon := atOnce
-	if isFirst && (!hasUserMarker || !j.config.Alone) {
+	if isFirst && (!hasUsersMarker || !j.config.Alone) {
 		soon = shortQuiet
 	}
-	stepped := j.isStepped(s)
-	lacksMarker := hasFiles && !hasUserMarker && usual.Marker != "" && !s.markers[usual.Marker]
-	passedMarker := s.markers[usual.Marker] && s.Marker != usual.Marker // It may be that of the save before.
-	isStray := s.minor && len(s.directories) == 0
-	// Until a trainer with steps has saved, what looks like its usual save may be a progress file.
-	usualMayBeNote := hasFiles && s.hasSteps && usual.Bytes() < smallFile && !usual.Rewrote[s.largest.Name]
-	// A trainer that saves in the background goes on with its steps, unless it waits for something.
-	isHeldUp := s.background && s.hasSteps && j.journal.has((*write).awaitsStep)
-	// A file that was tiny beside the usual save, such as a list of results, may vary as it likes.
-	shrunk := j.journal.find(func(w *write) bool {
-		return w.isDoubted() && now.Sub(w.replaced.since) < maxDoubt &&
-			(w.Size == 0 || !manifest.IsMinorBeside(w.replaced.size, usual.Parts[w.writer].Bytes))
-	})
-	absent := s.absentWriter()
+	cut := j.journal.Find((*journal.Write).IsCut)
+	stepped := c.StepsTell && !j.journal.Has((*journal.Write).AwaitsStep)
+	lacksMarker := !hasUsersMarker && c.lacksMarker()
+	shrunk := j.journal.FindShrunk(c.Usual)
 
 	switch {
-	case hasFiles && hasUserMarker && s.marker == nil:
-		return finding{wait: never, why: "no file that matches --save-marker has been written"}
-	case shrunk != nil:
+	case cut != nil && (stepped || !slices.Contains(c.Writes, cut)):
+		return row{wait: atOnce}
+	case cut != nil:
+		return row{wait: longQuiet}
+	case c.hasFiles && hasUsersMarker && !c.isMarked:
+		return row{wait: never, why: "no file that matches --save-marker has been written"}
+	case shrunk != nil && now.Sub(shrunk.At) < maxDoubt:
 		why := shrunk.Name + " was overwritten with much less than before"
-		return finding{fullQuiet, Quiet, why, shrunk.replaced.since.Add(maxDoubt)}
-	case s.minor && j.removesLastSave(s):
+		return row{wait: fullQuiet, evidence: manifest.Quiet, why: why, until: shrunk.At.Add(maxDoubt)}
+	case c.Minor && j.journal.Has(j.removesLastSave):
 		return waitFor(overdue, "the last save was removed, and no other was written")
-	case stepped && (!lacksMarker || isStray):
-		return finding{wait: soon, evidence: Step, why: "it was the first save, and may have gone on in the background"}
-	case lacksMarker && stepped, passedMarker:
-		return waitFor(longQuiet, "the save did not end with "+usual.Marker)
+	case stepped && (!lacksMarker || !slices.ContainsFunc(c.Writes, c.IsMain)):
+		return row{wait: soon, evidence: manifest.Step, why: "a first save may go on in the background"}
+	case lacksMarker && stepped:
+		return waitFor(longQuiet, "the save did not end with "+c.Usual.Marker)
 	case lacksMarker:
-		return waitFor(overdue, "the save did not end with "+usual.Marker)
-	case !isFirst && s.overruns(usual):
-		return waitFor(longQuiet, "the next save may have begun")
-	case s.isVouchedFor(usual, hasUserMarker):
-		return finding{wait: soon, evidence: Marker}
-	case absent != "":
-		return waitFor(fullQuiet, absent+" had not saved its part")
-	case s.isLike(usual) && !usualMayBeNote && !isHeldUp, isFirst && !s.hasSteps, j.isReported(s):
+		return waitFor(overdue, "the save did not end with "+c.Usual.Marker)
+	case c.isVouchedFor(hasUsersMarker) && (c.Markers >= c.Usual.Markers || hasUsersMarker && j.config.Alone):
+		return row{wait: soon, evidence: manifest.Marker}
+	case c.absentWriter() != "":
+		return waitFor(fullQuiet, c.absentWriter()+" had not saved its part")
+	case j.isLike(c), isFirst && !c.HadSteps && !c.uneven && !c.goesOnAfterMarker(), c.EndsWith(j.Reported):
 		return waitFor(shortQuiet, "a kill or a full disk may have left files half written")
 	case isFirst:
 		return waitFor(longQuiet, "no step had followed the first save")
@@ -113,28 +82,39 @@ func (j *Judge) lookUp(now time.Time, s *comparison) finding {
 	return waitFor(longQuiet, "the save was not like the last, and may not have been finished")
 }
 
-func waitFor(quiet wait, why string) finding { return finding{wait: quiet, evidence: Quiet, why: why} }
-
-// removesLastSave reports whether the trainer has made room for its next save, and so has none for now.
-func (j *Judge) removesLastSave(s *comparison) bool {
-	return len(s.past) > 0 && j.journal.has(func(w *write) bool {
-		_, wasSaved := s.past[len(s.past)-1].Rewrote[w.Name]
-		return w.Removed && wasSaved
-	})
+// removesLastSave reports whether a write makes room for the next save, so that there is none for now.
+func (j *Judge) removesLastSave(w *journal.Write) bool {
+	return w.Removed && len(j.Known) > 0 && j.Known[len(j.Known)-1].Wrote(w.Name)
 }
 
-// absentWriter names a writer that has always saved with those of this save, and has not done so now.
-func (s *comparison) absentWriter() (absent string) {
-	sharesWriter := slices.ContainsFunc(s.writes, func(w *write) bool { return s.usual.Parts[w.writer].Bytes > 0 })
-	for writer := range s.usual.Parts {
-		missedOne := func(p manifest.Save) bool {
-			_, took := p.Parts[writer]
-			return !took && s.isLike(p)
-		}
-		_, wrote := s.Parts[writer]
-		if !wrote && !s.minor && sharesWriter && !slices.ContainsFunc(s.past, missedOne) {
-			absent = cmp.Or(min(absent, writer), writer)
+func (j *Judge) dueTime(row row, c *Candidate) time.Time {
+	short := j.config.Interval
+	full := max(min(10*c.Usual.Took, MaxLongQuiet), MinLongQuiet, 6*short)
+	long := full
+	if c.Gap > 0 && !c.StepsTell {
+		short = min(short, c.Gap*3/5)
+		long = min(full, c.Gap*3/5)
+		if !c.Minor && journal.IsMuchLess(c.Bytes(), c.Usual.Bytes()) { // More may be to come.
+			long = min(full, max(c.Gap, c.Cycle)*4/5)
 		}
 	}
-	return absent
+	last := j.journal.LastChange()
+	atLast := moment.Later(j.journal.Unsaved[0].Began.Add(MaxLongQuiet), last.Add(long))
+	switch {
+	case row.wait == atOnce && c.Minor: // Minor changes are stored once an interval.
+		return j.journal.Finished.Add(short)
+	case row.wait == atOnce:
+		return last
+	case row.wait == overdue:
+		return atLast
+	case row.wait == fullQuiet: // If that is how this trainer saves now, it must not go without points for ever.
+		return moment.Earliest(last.Add(full), atLast)
+	case c.Minor:
+		return last.Add(long)
+	case row.evidence == manifest.Step: // Later saves do not put the first one off.
+		return moment.Earliest(c.Ended, c.FindSteps(j.journal.Trained()).First).Add(short)
+	case row.wait == shortQuiet:
+		return moment.Earliest(last.Add(short), c.Ended.Add(long))
+	}
+	return c.Ended.Add(long) // A stream of new tiny files, such as samples, must not hold a save up for ever.
 }

@@ -3,8 +3,8 @@ package keeper
 import (
 	"testing"
 
-	"muster/internal/checkpoint/judge"
 	"muster/internal/checkpoint/manifest"
+	"muster/internal/checkpoint/rounds"
 )
 
 func TestAPointHasTheStepAndSizeOfItsNewestSave(t *testing.T) {
@@ -12,12 +12,12 @@ func TestAPointHasTheStepAndSizeOfItsNewestSave(t *testing.T) {
 	previous.Number = 1
 	previous.Step = 40
 	for name, c := range map[string]struct {
-		save        judge.Save
+		save        rounds.Save
 		step, bytes int64
 	}{
-		"a save":                             {judge.Save{Ended: 1, Step: 50, Bytes: 120}, 50, 120},
-		"a save whose step died with a host": {judge.Save{Ended: 1, Bytes: 120}, 40, 120},
-		"a dump":                             {judge.Save{}, 40, 100},
+		"a save":                             {rounds.Save{Ended: 1, Step: 50, Bytes: 120}, 50, 120},
+		"a save whose step died with a host": {rounds.Save{Ended: 1, Bytes: 120}, 40, 120},
+		"a dump":                             {rounds.Save{}, 40, 100},
 	} {
 		var point manifest.Point
 		point.Attempt = 2

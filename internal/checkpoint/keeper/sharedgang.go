@@ -9,7 +9,6 @@ import (
 
 	"muster/internal/blob"
 	"muster/internal/checkpoint"
-	"muster/internal/checkpoint/layout"
 	"muster/internal/checkpoint/manifest"
 	"muster/internal/checkpoint/rounds"
 	"muster/internal/checkpoint/watch"
@@ -125,7 +124,7 @@ func (g *sharedGang) prepare(ctx context.Context, open manifest.OpenAttempt) ([]
 	g.orders = orders
 	g.tracker = tracker
 	g.onNetwork = config.Tree.OnNetwork()
-	return []manifest.Role{layout.SharedRole}, nil
+	return []manifest.Role{manifest.SharedRole(open.Roles)}, nil
 }
 
 func (g *sharedGang) prepared() { g.finishIfEnded() }

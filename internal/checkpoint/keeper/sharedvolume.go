@@ -100,7 +100,11 @@ func (v *sharedVolume) judge(ctx context.Context) error {
 		return p.commit(ctx, attempt, rollBackAll(end, "their host went down, and may have lost their last bytes"))
 	}
 	end.Steps = last.Steps
-	c := p.settle([]manifest.Role{layout.SharedRole}, []checkpoint.Ending{end})
+	var members []manifest.Role
+	if p.state.Open != nil {
+		members = p.state.Open.Roles
+	}
+	c := p.settle([]manifest.Role{manifest.SharedRole(members)}, []checkpoint.Ending{end})
 	c.rollsBack = exit != checkpoint.Orderly || len(c.RolledBack) > 0
 	return p.commit(ctx, attempt, c)
 }

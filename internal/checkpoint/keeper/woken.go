@@ -229,5 +229,5 @@ func (w *wokenHosts) keepUsersChanges(ctx context.Context, notices []waking.Noti
 	if err != nil {
 		return err
 	}
-	return p.commit(ctx, 0, p.settle([]manifest.Role{layout.SharedRole}, []checkpoint.Ending{end}))
+	return p.commit(ctx, 0, p.settle([]manifest.Role{manifest.SharedRole(nil)}, []checkpoint.Ending{end}))
 }

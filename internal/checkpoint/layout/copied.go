@@ -10,7 +10,6 @@ import (
 
 	"muster/internal/blob"
 	"muster/internal/checkpoint"
-	"muster/internal/checkpoint/judge"
 	"muster/internal/checkpoint/manifest"
 	"muster/internal/data/download"
 	"muster/internal/run/record"
@@ -72,7 +71,7 @@ func (v *copiedView) Show(ctx context.Context, _ int, _ []manifest.Entry) error 
 		case wanted == "" && isThere:
 			leaving = append(leaving, name)
 		case wanted == placed:
-		case judge.IsKnownMarker(name):
+		case checkpoint.IsKnownMarker(name):
 			markers = append(markers, name)
 		default:
 			data = append(data, name)

@@ -53,9 +53,6 @@ func (l linked) describe(f download.File) (_ download.File, err error) {
 	return f, err
 }
 
-// SharedRole stands for the whole gang on a shared directory, where its members' files cannot be told apart.
-var SharedRole = manifest.Role{Lead: true, Trains: true}
-
 // SharedDir is the view of the linked layout. The server also watches the directory through it.
 type SharedDir struct {
 	server   Server

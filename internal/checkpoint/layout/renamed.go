@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"muster/internal/blob"
-	"muster/internal/checkpoint/judge"
+	"muster/internal/checkpoint"
 	"muster/internal/checkpoint/manifest"
 	"muster/internal/data/download"
 )
@@ -170,7 +170,7 @@ func (v *renamedView) arrivals() [][]string {
 		case there || s.Data == "":
 		case s.forLink:
 			links = append(links, []string{name})
-		case judge.IsKnownMarker(name):
+		case checkpoint.IsKnownMarker(name):
 			markers = append(markers, []string{name})
 		default:
 			data = append(data, name)

@@ -71,6 +71,13 @@ type Role struct {
 	Writer string `json:"writer"`
 	Lead   bool   `json:"lead,omitempty"`
 	Trains bool   `json:"trains,omitempty"` // Its saves are judged together with the other trainers'.
+	// Several says that it stands for more than one member.
+	Several bool `json:"-"`
+}
+
+// SharedRole stands for some members that share a directory, where their files cannot be told apart.
+func SharedRole(members []Role) Role {
+	return Role{Lead: true, Trains: true, Several: len(members) > 1}
 }
 
 // EndingFile is where a member stores its last changes of an attempt.

@@ -21,7 +21,6 @@ import (
 	"muster/internal/blob"
 	"muster/internal/checkpoint"
 	"muster/internal/checkpoint/disk"
-	"muster/internal/checkpoint/judge"
 	"muster/internal/checkpoint/manifest"
 	"muster/internal/checkpoint/watch"
 	"muster/internal/retry/retryworker"
@@ -57,24 +56,31 @@ func (d Dir) Compare(point manifest.Files, sameBytes func(wanted, found manifest
 	if err := os.MkdirAll(d.Path, 0o777); err != nil {
 		return plan, err
 	}
-	present, err := d.list(point)
-	if err != nil {
-		return plan, err
-	}
-	slices.SortFunc(present, func(a, b manifest.Entry) int { return strings.Compare(b.Name, a.Name) })
 	right := map[string]bool{}
-	for _, found := range present {
+	wrong := manifest.Files{}
+	locked := manifest.Files{}
+	err = d.visit(point, func(found manifest.Entry) {
 		if found.Kind == manifest.Directory && found.Mode&0o700 != 0o700 {
-			_ = os.Chmod(d.PathOf(found), found.Mode|0o700) // If that fails, so does what needs it.
+			locked[found.Name] = found
 		}
 		wanted, ok := point[found.Name]
 		alike := ok && wanted.Kind == found.Kind && wanted.Target == found.Target && wanted.Size == found.Size
 		if alike && (wanted.Kind != manifest.Regular || sameBytes(wanted, found)) {
-			right[found.Name] = true
+			right[wanted.Name] = true
+			delete(wrong, found.Name)
 		} else {
-			plan.Wrong = append(plan.Wrong, found)
+			delete(right, found.Name)
+			wrong[found.Name] = found
 		}
+	})
+	if err != nil {
+		return plan, err
 	}
+	for _, found := range locked {
+		_ = os.Chmod(d.PathOf(found), found.Mode|0o700) // If that fails, so does what needs it.
+	}
+	plan.Wrong = wrong.Sorted()
+	slices.Reverse(plan.Wrong)
 	for name, e := range point {
 		if !right[name] {
 			plan.Missing = append(plan.Missing, e)
@@ -84,14 +90,14 @@ func (d Dir) Compare(point manifest.Files, sameBytes func(wanted, found manifest
 	return plan, nil
 }
 
-// list leaves out what is closed to this user, unless the point has that name.
-func (d Dir) list(point manifest.Files) ([]manifest.Entry, error) {
+// visit leaves out what is closed to this user, unless the point has that name.
+// It then opens that name and begins again, so it may give an entry twice.
+func (d Dir) visit(point manifest.Files, each func(manifest.Entry)) error {
 	opened := map[string]bool{}
 	for {
 		tree := watch.NewTreeAt(d.root())
-		present := make([]manifest.Entry, 0, len(point))
-		if err := tree.Visit(func(e manifest.Entry) { present = append(present, e) }); err != nil {
-			return nil, err
+		if err := tree.Visit(each); err != nil {
+			return err
 		}
 		before := len(opened)
 		for _, name := range tree.Closed() {
@@ -99,12 +105,12 @@ func (d Dir) list(point manifest.Files) ([]manifest.Entry, error) {
 				continue
 			}
 			if opened[name] || os.Chmod(tree.Path(name), 0o700) != nil { // It gets the point's mode in the end.
-				return nil, watch.ClosedError(tree.Path(name))
+				return watch.ClosedError(tree.Path(name))
 			}
 			opened[name] = true
 		}
 		if len(opened) == before {
-			return present, nil
+			return nil
 		}
 	}
 }
@@ -186,7 +192,7 @@ func inPlacingOrder(point manifest.Files, entries []manifest.Entry) []manifest.E
 			return 0, 0
 		}
 		time = e.Time
-		if judge.IsKnownMarker(e.Name) {
+		if checkpoint.IsKnownMarker(e.Name) {
 			time++
 		}
 		if hasOwnData(point, e) {

@@ -5,7 +5,6 @@ import (
 
 	"muster/internal/checkpoint"
 	"muster/internal/checkpoint/compose"
-	"muster/internal/checkpoint/judge"
 	"muster/internal/checkpoint/manifest"
 	"muster/internal/checkpoint/naming"
 )
@@ -15,7 +14,7 @@ type Commit struct {
 	Round    int                // 0 at the end of an attempt.
 	Files    *manifest.Snapshot // The new point; nil if there is none.
 	SideOnly bool               // The commit changes only files that hold up no save, or removes some.
-	Save     judge.Save         // The newest that it adds.
+	Save     Save               // The newest that it adds.
 	Moved    int                // The version of the lead's last rename that the point has.
 	Past     []manifest.Save
 
@@ -40,8 +39,8 @@ func (set changeSet) versions() map[*writer]map[string]int {
 }
 
 // compose makes the next point: the newest one, plus some changes that hold a save.
-func (r *Rules) compose(changes changeSet, save judge.Save) Commit {
-	c := Commit{SideOnly: true, Save: save, Past: r.groups[0].judge.Past()}
+func (r *Rules) compose(changes changeSet, save Save) Commit {
+	c := Commit{SideOnly: true, Save: save, Past: r.groups[0].seen.past()}
 	var shares []compose.Share
 	for _, m := range r.members {
 		if len(changes[m]) == 0 {
@@ -90,13 +89,4 @@ func (m *writer) forget(c *checkpoint.Change) {
 
 func (m *writer) isWrittenOnce(c *checkpoint.Change, newNames bool) bool {
 	return c.HasData() && c.New && !m.isSide(c) && naming.IsWrittenOnce(c.Name, newNames)
-}
-
-// merge gives what a point is to say of itself when it takes two runs of finished changes.
-func merge(earlier, later judge.Save) judge.Save {
-	if later.Ended == 0 && earlier.Ended != 0 { // The later changes are minor.
-		return earlier
-	}
-	later.HeldUp += earlier.HeldUp
-	return later
 }

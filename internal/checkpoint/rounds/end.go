@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"muster/internal/checkpoint"
-	"muster/internal/checkpoint/judge"
 	"muster/internal/checkpoint/manifest"
 )
 
@@ -54,7 +53,12 @@ func (r *Rules) settle(g *group) {
 	for _, m := range g.members {
 		ends[m.Writer] = *m.ending
 	}
-	evidence, why := g.judge.JudgeEnd(r.now, ends)
+	if slices.ContainsFunc(g.members, func(m *writer) bool { return m.ending.Exit != checkpoint.Orderly }) {
+		g.seen.sides.FindHeld(r.now)
+	} else {
+		clear(g.seen.leftOut) // Everything is kept as it was left.
+	}
+	evidence, why := g.seen.judge.JudgeEnd(r.now, ends)
 	hasFinished := !slices.ContainsFunc(g.members, (*writer).lacksFinished)
 	lostPart := slices.IndexFunc(g.members, func(m *writer) bool { return m.isLost() && len(m.finished) > 0 })
 	if lostPart >= 0 {
@@ -64,14 +68,14 @@ func (r *Rules) settle(g *group) {
 	if diverged {
 		why = "the weights were NaN"
 	}
-	standsAlone := why != "" && !diverged && hasFinished && g.judge.StandsAlone(ends)
+	standsAlone := why != "" && !diverged && hasFinished && g.seen.judge.StandsAlone(ends)
 
 	accepted := changeSet{}
 	var rolledBack []manifest.Entry
 	for _, m := range g.members {
 		accepted[m] = checkpoint.Changes{}
 		for key, c := range m.pending {
-			isLast := (why == "" || standsAlone && c.HasData()) && !m.isSide(c) && !g.judge.LeavesOut(m.Writer, c.Name)
+			isLast := (why == "" || standsAlone && c.HasData()) && !m.isSide(c) && !m.leavesOut(c.Name)
 			isFinished := hasFinished && m.finished[key] == c.Version
 			switch {
 			case m.isLost():
@@ -86,7 +90,7 @@ func (r *Rules) settle(g *group) {
 		}
 	}
 
-	var save judge.Save
+	var save Save
 	if hasFinished || why == "" {
 		save = g.save
 	}
@@ -115,7 +119,7 @@ func (m *writer) lacksFinished() bool {
 
 // keepsSideFile reports whether a change is to a side file, and is of use as it stands.
 func (m *writer) keepsSideFile(c *checkpoint.Change) bool {
-	side, note := m.group.judge.IsSide(m.Writer, c.Name)
+	side, note := m.group.seen.sides.Is(m.file(c.Name))
 	mayBeHalfWritten := c.Open || m.ending.Exit == checkpoint.Killed && !c.Renamed && !c.Removed
 	return side && c.Kind == manifest.Regular && (!note || !mayBeHalfWritten || m.ending.Exit == checkpoint.Orderly)
 }

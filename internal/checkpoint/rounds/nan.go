@@ -1,8 +1,10 @@
 package rounds
 
 import (
+	"time"
+
 	"muster/internal/checkpoint"
-	"muster/internal/checkpoint/judge"
+	"muster/internal/checkpoint/manifest"
 	"muster/internal/health"
 )
 
@@ -16,23 +18,23 @@ type Weighed struct {
 }
 
 // finish takes the changes so far for finished, unless they are a save of NaN.
-func (r *Rules) finish(g *group, evidence judge.Evidence) (_ judge.Save, vetoed bool) {
-	hadSaved := len(g.judge.Past()) > 0
-	save := g.judge.Finish(evidence)
+func (r *Rules) finish(g *group, now time.Time, evidence manifest.Evidence) (_ Save, vetoed bool) {
+	hadSaved := len(g.seen.judge.Known) > 0
+	save := g.seen.finish(now, evidence)
 	return save, r.vetoes(g, save, hadSaved)
 }
 
 // finishLast is finish at an attempt's end. Even a save that was cut short shows that training has diverged.
-func (r *Rules) finishLast(g *group, evidence judge.Evidence, isFinished bool) (_ judge.Save, diverged bool) {
+func (r *Rules) finishLast(g *group, evidence manifest.Evidence, isFinished bool) (_ Save, diverged bool) {
 	if g.diverged > 0 || !isFinished {
-		return judge.Save{}, g.diverged > 0 || r.vetoes(g, judge.Save{}, false)
+		return Save{}, g.diverged > 0 || r.vetoes(g, Save{}, false)
 	}
-	return r.finish(g, evidence)
+	return r.finish(g, time.Time{}, evidence)
 }
 
 // vetoes reports whether the changes that the judge has just finished are a save of NaN, and if so ends the
 // group's rounds. hadSaved says that the trainer had made a save before.
-func (r *Rules) vetoes(g *group, save judge.Save, hadSaved bool) bool {
+func (r *Rules) vetoes(g *group, save Save, hadSaved bool) bool {
 	if !g.members[0].Trains {
 		return false
 	}
@@ -53,7 +55,7 @@ func (r *Rules) vetoes(g *group, save judge.Save, hadSaved bool) bool {
 
 // noteSteps passes a member's steps on to the judge, and remembers when the first was made.
 func (m *writer) noteSteps(steps checkpoint.Steps) {
-	m.group.judge.NoteSteps(m.Writer, steps)
+	m.group.seen.noteSteps(m.Writer, steps)
 	if m.firstStep == 0 && len(steps.Recent) > 0 && steps.Recent[0].Number == 1 {
 		m.firstStep = steps.Recent[0].Time
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"muster/internal/checkpoint"
-	"muster/internal/checkpoint/judge"
+	"muster/internal/checkpoint/manifest"
 )
 
 type roundState struct {
@@ -15,13 +15,13 @@ type roundState struct {
 	asked     map[*writer]bool           // For files.
 	changes   changeSet                  // What its point will add, until it is committed.
 	taken     map[*writer]map[string]int // Then their versions, by key.
-	evidence  judge.Evidence
-	save      judge.Save // The newest that it takes, once it is confirmed.
-	minor     bool       // It has only side files.
-	committed bool       // It has gone to the store.
+	evidence  manifest.Evidence
+	save      Save // The newest that it takes, once it is confirmed.
+	minor     bool // It has only side files.
+	committed bool // It has gone to the store.
 }
 
-func (r *Rules) beginRound(g *group, evidence judge.Evidence, minor bool) {
+func (r *Rules) beginRound(g *group, evidence manifest.Evidence, minor bool) {
 	r.rounds++
 	rd := &roundState{
 		number: r.rounds, evidence: evidence, minor: minor,
@@ -31,7 +31,7 @@ func (r *Rules) beginRound(g *group, evidence judge.Evidence, minor bool) {
 		g.uploading = rd
 		rd.changes = changeSet{}
 	}
-	newNames := g.judge.MakesNewNames()
+	newNames := g.seen.makesNewNames()
 	for _, m := range g.members {
 		var wants []checkpoint.Want
 		if g.uploading == rd {
@@ -64,12 +64,12 @@ func (r *Rules) wanted(m *writer, minor, newNames bool) (checkpoint.Changes, []c
 	for key, c := range m.pending {
 		side := m.isSide(c)
 		switch {
-		case minor && !side, m.group.judge.LeavesOut(m.Writer, c.Name):
+		case minor && !side, m.leavesOut(c.Name):
 		case !c.HasData() || c.Data != "":
 			changes[key] = new(*c) // The change itself would keep its whole report in memory beside the stored files.
 		case side && !r.takesSideFile(m, c, minor):
 		case side:
-			_, note := m.group.judge.IsSide(m.Writer, c.Name)
+			_, note := m.group.seen.sides.Is(m.file(c.Name))
 			wants = append(wants, checkpoint.Want{Name: c.Name, Open: !note})
 		default:
 			changes[key] = c
@@ -87,14 +87,14 @@ func (r *Rules) send(m *writer, o checkpoint.Order) {
 // confirm takes the changes so far for a finished save: nobody saw a difference.
 func (r *Rules) confirm(g *group) {
 	rd := g.confirming
-	save, vetoed := r.finish(g, rd.evidence)
+	save, vetoed := r.finish(g, r.now, rd.evidence)
 	if vetoed {
 		r.abandon(g, rd)
 		return
 	}
 	g.confirming = nil
 	g.warned = false
-	if save.Small && save.Evidence == judge.Step {
+	if save.Small && save.Evidence == manifest.Step {
 		g.notBefore = r.now.Add(smallSavePause)
 	}
 	g.save = merge(g.save, save)
@@ -104,7 +104,7 @@ func (r *Rules) confirm(g *group) {
 	for _, m := range g.members {
 		m.finished = map[string]int{}
 		for key, c := range m.pending {
-			if !m.isSide(c) && !c.TouchOnly() && !g.judge.LeavesOut(m.Writer, c.Name) {
+			if !m.isSide(c) && !c.TouchOnly() && !m.leavesOut(c.Name) {
 				m.finished[key] = c.Version
 			}
 		}
@@ -144,7 +144,7 @@ func (r *Rules) commitIfStored(g *group) {
 	rd.changes = nil // Storing the point needs their memory.
 	if !rd.minor {
 		if !g.hasFinished() {
-			g.save = judge.Save{}
+			g.save = Save{}
 		}
 		// A member that has ended may have taken a file from one of these rounds.
 		if !slices.ContainsFunc(g.members, func(m *writer) bool { return !m.running() }) {

@@ -217,6 +217,31 @@ func TestRounds(t *testing.T) {
 			0 steps 2
 			1 steps 2
 			wait 2s     => round 1 asks 0 for a.pt for dump; round 1 asks 1`,
+		"a slow first save is not taken for several, however brief its pauses are": `
+			0 opens a.pt
+			wait 4s
+			0 writes a.pt
+			wait 200ms
+			0 opens b.pt
+			wait 4s
+			0 writes b.pt
+			wait 4s
+			wait 1s     => round 1 asks 0 for a.pt for b.pt; round 1 asks 1`,
+		"one long pause does not put off the saves that then overwrite each other": `
+			0 writes a.pt
+			wait 5s     => round 1 asks 0 for a.pt; round 1 asks 1
+			0 scanned 1
+			1 scanned 1
+			0 stored 1  => point a.pt#1
+			committed 1 => release 0
+			wait 10m
+			0 writes a.pt
+			wait 2s
+			0 writes a.pt
+			wait 2s
+			0 writes a.pt
+			wait 1s
+			wait 1s     => round 2 asks 0 for a.pt; round 2 asks 1`,
 		"no round begins while a file is open": firstSave + `
 			0 writes a.pt
 			1 opens b.pt
@@ -282,6 +307,17 @@ func TestRounds(t *testing.T) {
 	}
 }
 
+func TestATinyFileAfterTheUsersMarkerDoesNotPutTheSaveOffForEver(t *testing.T) {
+	tr := newTrainer()
+	tr.seen = newObserver(judge.Config{Interval: 5 * time.Second, Markers: []string{"DONE"}}, noPoint)
+	tr.train(time.Second)
+	step := tr.save("10/model", 1<<20, checkpoint.Whole)
+	tr.save("10/DONE", 0, checkpoint.Opaque)
+	tr.save("10/results.json", 100, checkpoint.Opaque)
+	tr.train(10 * time.Second)
+	tr.expectNewest(t, step, 1<<20+100)
+}
+
 func TestSmallOutputsBetweenSavesDoNotPassForTheUsualSave(t *testing.T) {
 	s := newStage()
 	for line := range strings.Lines(strings.TrimSpace(firstSave)) {
@@ -303,17 +339,34 @@ func TestSmallOutputsBetweenSavesDoNotPassForTheUsualSave(t *testing.T) {
 	}
 }
 
-func TestALastSaveHasItsStepThoughItsWriterEndsBeforeTheRound(t *testing.T) {
-	s := newStage()
-	s.play([]string{"1", "steps", "0"})
+// saveAfterAStepOf has trainer 0 write a.pt a second after some trainer's first step.
+func (s *stage) saveAfterAStepOf(trainer string) checkpoint.Change {
+	s.play([]string{trainer, "steps", "0"})
 	s.wait(time.Second)
 	written := s.report(0, "writes", "a.pt", 0)
 	written.Changes[0].Changed = s.now.UnixNano()
 	s.step(Message{From: 0, Report: written})
+	return written.Changes[0]
+}
+
+func TestALastSaveHasItsStepThoughItsWriterEndsBeforeTheRound(t *testing.T) {
+	s := newStage()
+	s.saveAfterAStepOf("1")
 	ended := s.report(0, "ends", string(checkpoint.Orderly), 0)
 	ended.End.Steps.Recent = []checkpoint.Step{{Number: 119, Time: 1}, {Number: 120, Time: 2}}
 	s.step(Message{From: 0, Report: ended})
-	if got := s.rules.groups[0].judge.Finish(judge.Step).Step; got != 120 {
+	if got := s.rules.groups[0].seen.finish(s.now, manifest.Step).Step; got != 120 {
 		t.Errorf("a round would give the save step %d", got)
+	}
+}
+
+func TestAReportThatComesAfterItsSaveShortensTheQuiet(t *testing.T) {
+	s := newStage()
+	saved := s.saveAfterAStepOf("0")
+	s.wait(time.Second)
+	s.step(Reported{Save: manifest.Reported{Name: "a.pt", Last: "a.pt", Time: saved.Time}})
+	s.wait(5 * time.Second)
+	if got := strings.Join(s.said, "; "); !strings.Contains(got, "round 1 asks 0 for a.pt") {
+		t.Errorf("after a short quiet, the rules have only said: %s", got)
 	}
 }

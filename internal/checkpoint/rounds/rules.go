@@ -8,9 +8,11 @@ import (
 
 	"muster/internal/checkpoint"
 	"muster/internal/checkpoint/compose"
+	"muster/internal/checkpoint/journal"
 	"muster/internal/checkpoint/judge"
 	"muster/internal/checkpoint/manifest"
 	"muster/internal/health"
+	"muster/internal/moment"
 )
 
 const (
@@ -65,12 +67,20 @@ type writer struct {
 
 func (m *writer) running() bool { return m.ending == nil }
 
+func (m *writer) file(name string) journal.File { return journal.File{Writer: m.Writer, Name: name} }
+
+// leavesOut reports whether a file belongs to a save that failed.
+func (m *writer) leavesOut(name string) bool {
+	_, left := m.group.seen.leftOut[m.file(name)]
+	return left
+}
+
 // group is the members whose files must be of one moment.
 type group struct {
 	members []*writer
-	judge   *judge.Judge
-	save    judge.Save // The newest that is finished, and that no round has taken.
-	frozen  bool       // A command was stopped or has died, so only the end can be judged.
+	seen    *observer
+	save    Save // The newest that is finished, and that no round has taken.
+	frozen  bool // A command was stopped or has died, so only the end can be judged.
 	settled bool
 	// diverged is the step by which the weights of a save were NaN, or 0. No later change comes back.
 	diverged int64
@@ -129,14 +139,14 @@ func New(
 	point *manifest.Snapshot, roles []manifest.Role, past []manifest.Save, interval time.Duration, markers []string,
 ) *Rules {
 	r := &Rules{builder: compose.New(point)}
-	r.config = judge.Config{Interval: interval, Alone: true, Stored: r.stored}
+	r.config = judge.Config{Interval: interval, Alone: true}
 	trainers := &group{}
 	r.groups = []*group{trainers}
 	for i, role := range roles {
 		m := &writer{Role: role, number: i, group: trainers, pending: checkpoint.Changes{}}
 		m.sideDue = map[string]time.Time{}
 		if !role.Trains {
-			m.group = &group{judge: judge.New(r.config)}
+			m.group = &group{seen: newObserver(r.config, r.stored)}
 			r.groups = append(r.groups, m.group)
 		}
 		r.members = append(r.members, m)
@@ -144,11 +154,11 @@ func New(
 	}
 	config := r.config
 	config.Markers = markers
-	config.Alone = len(trainers.members) == 1
+	config.Alone = len(trainers.members) == 1 && !trainers.members[0].Several
 	for _, save := range past {
 		config.Past = append(config.Past, withWriters(save, trainers.members))
 	}
-	trainers.judge = judge.New(config)
+	trainers.seen = newObserver(config, r.stored)
 	r.hasMarkers = len(markers) > 0
 	return r
 }
@@ -181,7 +191,10 @@ func (r *Rules) Step(now time.Time, in Input) Output {
 	case Weighed:
 		r.weights.Note(in.Member, in.Weights)
 	case Reported:
-		r.groups[0].judge.NoteReported(in.Save)
+		if in.Save.Time != 0 { // Otherwise the save has only begun.
+			r.groups[0].seen.judge.Reported = in.Save
+			r.lookAgain(r.groups[0])
+		}
 	case Stopping:
 		for _, g := range r.groups {
 			g.frozen = true
@@ -198,7 +211,7 @@ func (r *Rules) Step(now time.Time, in Input) Output {
 		if !g.due.IsZero() && !now.Before(g.due) {
 			r.advance(g)
 		}
-		r.out.Wake = judge.Earliest(r.out.Wake, g.due)
+		r.out.Wake = moment.Earliest(r.out.Wake, g.due)
 	}
 	return r.out
 }
@@ -206,7 +219,7 @@ func (r *Rules) Step(now time.Time, in Input) Output {
 // lookAgain has a group judged soon. Changes from many members are thus judged
 // once, and the more there are to go through, the less often.
 func (r *Rules) lookAgain(g *group) {
-	g.due = judge.Earliest(g.due, r.now.Add(newsTime+time.Duration(g.judge.Unsaved())*pausePerChange))
+	g.due = moment.Earliest(g.due, r.now.Add(newsTime+time.Duration(len(g.seen.journal.Unsaved))*pausePerChange))
 }
 
 func (r *Rules) hear(m *writer, report checkpoint.Report) {
@@ -253,7 +266,7 @@ func (r *Rules) forgetWiped(m *writer) {
 	m.pending = checkpoint.Changes{}
 	m.finished = nil
 	m.deferred = nil
-	m.group.judge.Forget(m.Writer)
+	m.group.seen.journal.Drop(func(w *journal.Write) bool { return w.Writer == m.Writer })
 }
 
 // absorb takes a member's deferred reports and then some more. It reports whether they may add to a save.
@@ -264,7 +277,7 @@ func (r *Rules) absorb(m *writer, reports ...checkpoint.Report) (matters bool) {
 		for i := range report.Changes {
 			m.pending.Add(&report.Changes[i])
 		}
-		matters = m.group.judge.Note(r.now, m.Writer, report.Clock, report.Changes) || matters
+		matters = m.group.seen.noteChanges(r.now, m.Writer, report.Clock, report.Changes) || matters
 		m.noteSteps(report.Steps)
 		if len(report.Changes) > 0 || len(report.Steps.Recent) > 0 {
 			r.lookAgain(m.group)
@@ -283,20 +296,20 @@ func (r *Rules) advance(g *group) {
 		g.due = g.notBefore
 		return
 	}
-	v := g.judge.Judge(r.now)
+	v := g.seen.verdict(r.now)
 	if v.Failed != "" {
 		r.warn(v.Failed + " is cut short, so the save that wrote it is in no restore point")
 	}
 	dropSpoiltSave(g)
-	uncaptured := g.uploading == nil && g.hasFinished() && g.judge.Unsaved() == 0
+	uncaptured := g.uploading == nil && g.hasFinished() && len(g.seen.journal.Unsaved) == 0
 	if v.Finished || uncaptured {
 		r.beginRound(g, v.Evidence, false)
 		return
 	}
 	r.askForStep(g)
 	g.due = v.Due
-	if overdue := g.judge.Overdue(); overdue.After(r.now) {
-		g.due = judge.Earliest(g.due, overdue)
+	if overdue := g.overdue(); overdue.After(r.now) {
+		g.due = moment.Earliest(g.due, overdue)
 	} else if !overdue.IsZero() {
 		r.noteOverdue(g, v.Why)
 	}
@@ -308,7 +321,7 @@ func dropSpoiltSave(g *group) {
 	spoilt := false
 	for _, m := range g.members {
 		for name := range m.finished {
-			spoilt = spoilt || g.judge.LeavesOut(m.Writer, name)
+			spoilt = spoilt || m.leavesOut(name)
 		}
 	}
 	if !spoilt {
@@ -316,7 +329,7 @@ func dropSpoiltSave(g *group) {
 	}
 	for _, m := range g.members {
 		for name := range m.finished {
-			g.judge.LeaveOut(m.Writer, name)
+			g.seen.leftOut[m.file(name)] = false
 		}
 		m.finished = nil
 	}

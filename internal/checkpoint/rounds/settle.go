@@ -15,7 +15,7 @@ func (r *Rules) Settle(endings []checkpoint.Ending) (all Commit) {
 	for i, end := range endings {
 		m := r.members[i]
 		if len(end.Steps.Recent) > 0 {
-			m.group.judge.AssumeSteps(m.Writer)
+			m.group.seen.noteFirstStep(m.Writer, 0)
 		}
 		r.weights.Note(i, end.Steps.Weights)
 	}

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"muster/internal/checkpoint"
-	"muster/internal/checkpoint/judge"
 	"muster/internal/checkpoint/manifest"
+	"muster/internal/moment"
 )
 
 // This file decides when side files are stored. Each is stored whole, so the larger it is, the more rarely.
@@ -17,7 +17,7 @@ const (
 )
 
 func (m *writer) isSide(c *checkpoint.Change) bool {
-	side, _ := m.group.judge.IsSide(m.Writer, c.Name)
+	side, _ := m.group.seen.sides.Is(m.file(c.Name))
 	return side && c.Kind == manifest.Regular
 }
 
@@ -31,12 +31,12 @@ func (r *Rules) storeSideFiles(g *group) {
 	for _, m := range g.members {
 		for _, c := range m.pending {
 			if m.isSide(c) {
-				next = judge.Earliest(next, judge.Later(earliest, m.sideDue[c.Name]))
+				next = moment.Earliest(next, moment.Later(earliest, m.sideDue[c.Name]))
 			}
 		}
 	}
 	if next.After(r.now) {
-		g.due = judge.Earliest(g.due, next)
+		g.due = moment.Earliest(g.due, next)
 	} else if !next.IsZero() {
 		r.beginRound(g, "", true)
 	}

@@ -194,7 +194,7 @@ func (w *world) apply(c Commit) {
 	if !c.SideOnly || c.Round == 0 {
 		w.trace("%v commit of save %d by %s (%v) %s", w.now, save, c.Save.Evidence, err, c.Why)
 		for _, p := range c.Past {
-			w.trace("  past %v %v %v", p.Parts, p.Gaps, p.Background)
+			w.trace("  past %v %v %v %v", p.Parts, p.Lead, p.Pauses, p.Background)
 		}
 	}
 	switch {
@@ -214,7 +214,7 @@ func (w *world) cannotBeKnown(c Commit) bool {
 	keptAsLeft := c.Round == 0 && w.disturbed == 0
 	onlyQuietTells := !s.Steps || s.Background
 	seenInBackground := slices.ContainsFunc(w.past, func(p manifest.Save) bool { return p.Background })
-	backgroundUnseen := s.Steps && s.Background && !seenInBackground
+	backgroundUnseen := s.Steps && s.Background && !seenInBackground && (s.Recipe == nil || w.seen < 2)
 	failedUnseen := s.Fails && s.Format != checkpoint.Whole && c.Save.Unproven
 	return keptAsLeft || failedUnseen || backgroundUnseen || onlyQuietTells && w.seen == 0
 }
@@ -268,6 +268,9 @@ func (w *world) plan(first int) (end time.Duration) {
 	for number := first; number < first+simSaves; number++ {
 		save := plannedSave{number: number, start: end + w.style.Period + w.upTo(w.style.Period/10)}
 		save.fails = w.style.Fails && number > first+1 && w.random.IntN(4) == 0
+		if w.style.Evaluates && number%4 == 0 {
+			save.start += 8 * w.style.Period
+		}
 		end = together(save.start, func(s *script) { s.writeParts(number, save.fails) })
 		if !save.fails {
 			end = together(end, func(s *script) { s.conclude(number) })
@@ -386,6 +389,7 @@ func (w *world) judgeOffline(roles []manifest.Role) {
 
 // checkRecent holds the point to the promise. With steps it is the newest save that a step followed and
 // whose upload had time. Without, it is no more than one save behind that, once three have been seen.
+// That takes saves at like intervals: those after a long pause may be the parts of one.
 func (w *world) checkRecent(from int) {
 	// One upload may be under way when a save ends, and the store may stall for both.
 	slack := 2*w.upload + 500*time.Millisecond + 7*time.Second*time.Duration(oneIf(w.stalls))
@@ -405,7 +409,8 @@ func (w *world) checkRecent(from int) {
 	if !exact {
 		want = from
 	}
-	if !exact && len(due) > 3 && w.saves[due[3]-w.saves[0].number].end+simInterval+slack < w.disturbed {
+	hasSeenThree := len(due) > 3 && w.saves[due[3]-w.saves[0].number].end+simInterval+slack < w.disturbed
+	if !exact && hasSeenThree && !w.style.Evaluates {
 		want = due[len(due)-2]
 	}
 	if got, _ := w.style.load(w.restored()); got < want {
@@ -431,8 +436,16 @@ func (w *world) checkNothingIsDestroyed() {
 
 func simulate(seed uint64, steps bool, sabotage func(*Rules, *checkpoint.Report), trace func(string, ...any)) error {
 	random := rand.New(rand.NewPCG(seed, 0))
+	style := newStyle(random, steps)
+	style.Evaluates = seed%7 == 0
+	return simulateStyle(style, random, sabotage, trace)
+}
+
+func simulateStyle(
+	style style, random *rand.Rand, sabotage func(*Rules, *checkpoint.Report), trace func(string, ...any),
+) error {
 	w := &world{
-		style: newStyle(random, steps), random: random, sabotage: sabotage, trace: trace, store: map[string]content{},
+		style: style, random: random, sabotage: sabotage, trace: trace, store: map[string]content{},
 		saveOf: map[string]int{},
 		upload: pick(random, 100*time.Millisecond, 100*time.Millisecond, 3*time.Second, 20*time.Second),
 		stalls: random.IntN(3) == 0,
@@ -499,9 +512,16 @@ func TestTheSimulationNoticesBrokenRules(t *testing.T) {
 		want     string
 		sabotage func(*Rules, *checkpoint.Report)
 	}{
-		"open files are ignored": {"not whole", eachChange(func(c *checkpoint.Change) { c.Open = false })},
-		"formats are ignored":    {"not whole", eachChange(func(c *checkpoint.Change) { c.Format = "" })},
-		"steps are ignored":      {"nothing died until", func(_ *Rules, r *checkpoint.Report) { r.Stepped = 0 }},
+		// Its size and its format give nearly every open file away too, unless its writer has reserved the room.
+		"open files are ignored": {"not whole", eachChange(func(c *checkpoint.Change) {
+			if c.Open && c.Size > tiny {
+				*c = checkpoint.Change{Entry: c.Entry, New: c.New, Changed: c.Changed, Version: c.Version}
+				c.Open = false
+				c.Size *= 3
+			}
+		})},
+		"formats are ignored": {"not whole", eachChange(func(c *checkpoint.Change) { c.Format = "" })},
+		"steps are ignored":   {"nothing died until", func(_ *Rules, r *checkpoint.Report) { r.Stepped = 0 }},
 		"no round begins": {"nothing died until", func(r *Rules, _ *checkpoint.Report) {
 			r.groups[0].notBefore = time.Time{}.Add(100 * time.Hour)
 		}},

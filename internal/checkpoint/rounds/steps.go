@@ -15,10 +15,10 @@ type stepQuestion struct {
 
 // askForStep asks one question at a time, so the server's work follows the saves and not the steps.
 func (r *Rules) askForStep(g *group) {
-	since, wanted := g.judge.WantsStep()
-	if !wanted || g.question != nil {
+	if g.question != nil || !g.seen.journal.WantsStep() {
 		return
 	}
+	since := g.seen.journal.LastChange()
 	r.questions++
 	g.question = &stepQuestion{number: r.questions, since: since, waiting: map[*writer]bool{}}
 	for _, m := range g.members {
@@ -34,7 +34,7 @@ func (r *Rules) noteStepped(m *writer) {
 	g := m.group
 	delete(g.question.waiting, m)
 	if len(g.question.waiting) == 0 {
-		g.judge.Stepped(r.now, g.question.since)
+		g.seen.journal.Stepped(r.now, g.question.since)
 		g.question = nil
 		g.due = r.now // The step shows that no death has closed the files.
 	}

@@ -32,10 +32,13 @@ type style struct {
 	StepTime   time.Duration
 	Background bool
 	Fails      bool // Some saves fail, and the trainer goes on.
+	Evaluates  bool // Every fourth save comes after a pause of nine periods.
 
 	Best, Config, Samples, Note bool
 	Held                        string // The name of a file that stays open, if there is one.
 	HeldFormat                  checkpoint.Format
+
+	Recipe recipe // If it is set, it writes each save in place of the layout.
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -114,6 +117,9 @@ func (s style) part(save, rank, part int) string {
 
 // parts gives the final names of all a save's parts.
 func (s style) parts(save int) (names []string) {
+	if s.Recipe != nil {
+		return s.Recipe.parts(s, save)
+	}
 	dir, _ := s.dir(save)
 	for rank := range s.writers() {
 		for part := range s.Sizes {
@@ -224,6 +230,10 @@ func (s *script) prune(save int) {
 
 // writeParts is a rank's share of a save, up to the barrier.
 func (s *script) writeParts(save int, fails bool) {
+	if s.Recipe != nil {
+		s.Recipe(s, save)
+		return
+	}
 	if s.Prune == "before" {
 		s.prune(save - 2)
 	}

@@ -13,7 +13,6 @@ import (
 
 	"muster/internal/checkpoint"
 	"muster/internal/checkpoint/disk"
-	"muster/internal/checkpoint/judge"
 	"muster/internal/checkpoint/manifest"
 	"muster/internal/run/record"
 )
@@ -183,7 +182,7 @@ func (s *scan) add(name string, c checkpoint.Change, order int) {
 		s.visit(c.Entry)
 		return
 	}
-	s.found = append(s.found, &finding{c, order, judge.IsMarker(s.Markers, c.Name)})
+	s.found = append(s.found, &finding{c, order, checkpoint.IsMarker(s.Markers, c.Name)})
 }
 
 // list looks at everything below dir. above is how dir came to be there.

@@ -1,4 +1,4 @@
-package judge
+package rounds
 
 import (
 	"fmt"
@@ -6,22 +6,24 @@ import (
 	"time"
 
 	"muster/internal/checkpoint"
+	"muster/internal/checkpoint/judge"
 	"muster/internal/checkpoint/manifest"
 )
 
-// A trainer is one writer that makes a step every 200 ms. The simulation in package rounds has all other styles.
+// A trainer is one writer that makes a step every 200 ms. The simulation has all other styles.
 type trainer struct {
-	judge   *Judge
+	seen    *observer
 	now     time.Time
 	step    int64
 	written map[string]bool
 	saves   []Save // Those that were finished, and not minor.
 }
 
+func noPoint(string) (manifest.Entry, bool) { return manifest.Entry{}, false }
+
 func newTrainer() *trainer {
-	stored := func(string) (manifest.Entry, bool) { return manifest.Entry{}, false }
 	t := &trainer{now: time.Unix(1000, 0), written: map[string]bool{}}
-	t.judge = New(Config{Interval: 5 * time.Second, Alone: true, Stored: stored})
+	t.seen = newObserver(judge.Config{Interval: 5 * time.Second, Alone: true}, noPoint)
 	t.train(time.Second)
 	return t
 }
@@ -33,11 +35,11 @@ func (t *trainer) train(d time.Duration) {
 		before := checkpoint.Step{Number: t.step, Time: since.UnixNano()}
 		t.step++
 		made := checkpoint.Step{Number: t.step, Time: t.now.UnixNano()}
-		t.judge.NoteSteps("w", checkpoint.Steps{Recent: []checkpoint.Step{before, made}})
-		t.judge.Stepped(t.now, since)
+		t.seen.noteSteps("w", checkpoint.Steps{Recent: []checkpoint.Step{before, made}})
+		t.seen.journal.Stepped(t.now, since)
 		t.now = t.now.Add(time.Nanosecond)
-		if v := t.judge.Judge(t.now); v.Finished {
-			if save := t.judge.Finish(v.Evidence); save.Ended != 0 {
+		if v := t.seen.verdict(t.now); v.Finished {
+			if save := t.seen.finish(t.now, v.Evidence); save.Ended != 0 {
 				t.saves = append(t.saves, save)
 			}
 		}
@@ -48,7 +50,7 @@ func (t *trainer) note(name string, size int64, format checkpoint.Format, open b
 	c := checkpoint.Change{New: !t.written[name], Format: format, Changed: t.now.UnixNano()}
 	c.Entry = manifest.Entry{Name: name, Size: size, Time: c.Changed, Open: open}
 	t.written[name] = true
-	t.judge.Note(t.now, "w", c.Changed, []checkpoint.Change{c})
+	t.seen.noteChanges(t.now, "w", c.Changed, []checkpoint.Change{c})
 }
 
 // save gives the step at which it wrote.
@@ -67,17 +69,28 @@ func (t *trainer) expectNewest(test *testing.T, step, bytes int64) {
 	}
 }
 
-func TestASecondSaveInTheBackgroundNeedsNoLongQuiet(t *testing.T) {
+func TestAThirdSaveInTheBackgroundNeedsNoLongQuiet(t *testing.T) {
 	tr := newTrainer()
-	for save := range 3 {
+	for save := range 4 {
 		step := tr.save(fmt.Sprint(save, "/model"), 1<<20, checkpoint.Opaque)
 		tr.train(time.Second)
 		tr.save(fmt.Sprint(save, "/optimizer"), 1<<20, checkpoint.Opaque)
 		tr.train(11 * time.Second)
-		if save > 0 {
+		if save > 1 {
 			tr.expectNewest(t, step, 2<<20)
 		}
 	}
+}
+
+func TestASecondSaveOverTheFirstNeedsNoQuiet(t *testing.T) {
+	tr := newTrainer()
+	var step int64
+	for range 2 {
+		step = tr.save("model", 1<<20, checkpoint.Opaque)
+		tr.save("optimizer", 1<<20, checkpoint.Opaque)
+		tr.train(time.Second)
+	}
+	tr.expectNewest(t, step, 2<<20)
 }
 
 func TestRecordingsThatFollowEachOtherStopNoSaves(t *testing.T) {
@@ -105,7 +118,7 @@ func TestADumpBesideAFrameworksSavesIsNoSave(t *testing.T) {
 		tr.save("samples", size, checkpoint.Opaque)
 		tr.train(time.Minute)
 		tr.expectNewest(t, step, 160_000)
-		if tr.judge.Unsaved() > 0 {
+		if len(tr.seen.journal.Unsaved) > 0 {
 			t.Errorf("a dump of %d bytes is in no point", size)
 		}
 	}
@@ -140,9 +153,9 @@ func TestASaveIsDatedByTheLastStepBeforeIt(t *testing.T) {
 			tr.now = time.Unix(2020, 5e8)
 			tr.save("model", 1<<20, checkpoint.Whole)
 			for _, steps := range lists {
-				tr.judge.NoteSteps("w", steps)
+				tr.seen.noteSteps("w", steps)
 			}
-			if got := tr.judge.Finish(Exit).Step; got != 20 {
+			if got := tr.seen.finish(tr.now, manifest.Exit).Step; got != 20 {
 				t.Errorf("the save has step %d", got)
 			}
 		})
@@ -153,11 +166,11 @@ func TestASaveThatIsSeenLateIsDatedByItsFile(t *testing.T) {
 	tr := newTrainer()
 	c := checkpoint.Change{New: true, Format: checkpoint.Whole, Changed: 2004e9}
 	c.Entry = manifest.Entry{Name: "model", Size: 1 << 20, Time: 2002e9}
-	tr.judge.Note(time.Unix(0, c.Changed), "w", c.Changed, []checkpoint.Change{c})
-	tr.judge.NoteSteps("w", checkpoint.Steps{Recent: []checkpoint.Step{
+	tr.seen.noteChanges(time.Unix(0, c.Changed), "w", c.Changed, []checkpoint.Change{c})
+	tr.seen.noteSteps("w", checkpoint.Steps{Recent: []checkpoint.Step{
 		{Number: 20, Time: 2001e9}, {Number: 21, Time: 2003e9}, {Number: 22, Time: 2005e9},
 	}})
-	if got := tr.judge.Finish(Step).Step; got != 20 {
+	if got := tr.seen.finish(tr.now, manifest.Step).Step; got != 20 {
 		t.Errorf("the save has step %d", got)
 	}
 }
@@ -178,14 +191,15 @@ func TestSavesThatTheTrainerHasReportedOutliveItsFailure(t *testing.T) {
 			dir := fmt.Sprint("checkpoint-", n)
 			tr.now = tr.now.Add(10 * time.Millisecond)
 			tr.save(dir+"/optimizer.pt", 1<<20, checkpoint.Whole)
-			tr.save(dir+"/trainer_state.json", 900, checkpoint.Opaque)
-			report := manifest.Reported{Name: dir, Last: dir + "/trainer_state.json"}
+			tr.save(dir+"/loop.json", 900, checkpoint.Opaque)
+			report := manifest.Reported{Name: dir, Last: dir + "/loop.json"}
 			if n < c.reported {
 				report.Time = tr.now.UnixNano()
+				tr.seen.judge.Reported = report
 			}
-			tr.judge.NoteReported(report)
 		}
-		_, why := tr.judge.JudgeEnd(tr.now.Add(20*time.Millisecond), map[string]checkpoint.Ending{"w": {Exit: c.exit}})
+		ends := map[string]checkpoint.Ending{"w": {Exit: c.exit}}
+		_, why := tr.seen.judge.JudgeEnd(tr.now.Add(20*time.Millisecond), ends)
 		if (why == "") != c.comesBack {
 			t.Errorf("%s: the reason for a rollback is %q", name, why)
 		}
@@ -199,7 +213,7 @@ func TestReportedSavesInQuickSuccessionHaveTheStepOfTheLast(t *testing.T) {
 		name := fmt.Sprint(n, ".ckpt")
 		tr.train(400 * time.Millisecond)
 		step = tr.save(name, 1<<20, checkpoint.Whole)
-		tr.judge.NoteReported(manifest.Reported{Name: name, Last: name, Time: tr.now.UnixNano()})
+		tr.seen.judge.Reported = manifest.Reported{Name: name, Last: name, Time: tr.now.UnixNano()}
 	}
 	tr.train(time.Minute)
 	if got := tr.saves[len(tr.saves)-1].Step; got != step {

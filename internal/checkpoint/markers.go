@@ -1,10 +1,8 @@
-package judge
+package checkpoint
 
 import (
 	"path"
 	"slices"
-
-	"muster/internal/checkpoint/manifest"
 )
 
 // knownMarkers are the files that frameworks write last.
@@ -19,6 +17,9 @@ const emptyMarker = "commit_success.txt"
 // IsKnownMarker reports whether a file is one that frameworks write last.
 func IsKnownMarker(name string) bool { return slices.Contains(knownMarkers, path.Base(name)) }
 
+// NeedsContent reports whether a file is a known marker that its framework never leaves empty.
+func NeedsContent(name string) bool { return IsKnownMarker(name) && path.Base(name) != emptyMarker }
+
 // IsMarker goes by the globs of --save-marker, or by the known markers if there are none.
 func IsMarker(globs []string, name string) bool {
 	if len(globs) == 0 {
@@ -29,24 +30,4 @@ func IsMarker(globs []string, name string) bool {
 		base, _ := path.Match(glob, path.Base(name))
 		return whole || base
 	})
-}
-
-// isVouchedFor reports whether a marker covers all of a save, and the other writers have done their usual parts.
-// A known marker covers only its own directory.
-func (s *summary) isVouchedFor(usual manifest.Save, isUsersMarker bool) bool {
-	isUsual := isUsersMarker || len(usual.Parts) == 0 || usual.Marker == s.Marker
-	if s.marker == nil || s.marker.judged || !isUsual {
-		return false
-	}
-	dir := path.Dir(s.marker.Name)
-	isOutside := func(w *write) bool { return s.isLarge(w) && !manifest.Within(w.Name, dir) }
-	if !isUsersMarker && dir != "." && slices.ContainsFunc(s.writes, isOutside) {
-		return false
-	}
-	for writer, was := range usual.Parts {
-		if writer != s.marker.writer && !hasFilesOf(s.Parts[writer], was, 1) {
-			return false
-		}
-	}
-	return true
 }
