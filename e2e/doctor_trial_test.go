@@ -32,6 +32,7 @@ func TestDoctorKeepsAnyProgramFromOldCheckpoints(t *testing.T) {
 		{"echo new >work/state.7", "work/state.7", "work/state.7"},
 		{"echo new >model.out.pt", "model.out.pt", "model.out.pt"},
 		{"echo new >state.json", "state.json", "state.json"},
+		{"echo new >log_reg.json", "log_reg.json", "log_reg.json"},
 		{"echo new >model.txt", "model.txt", "model.txt"},
 		{"echo new >step", "step", "step"},
 		{"rm -r checkpoints", "checkpoints/vocab.txt", "checkpoints/vocab.txt"},

@@ -29,7 +29,10 @@ var checkpointPatterns = []string{
 }
 
 // stateExtensions are those of the text in which a trainer may keep its state, or a model's settings.
-var stateExtensions = []string{"", ".txt", ".json", ".yaml", ".yml", ".xml", ".dat", ".pkl", ".pickle", ".model"}
+var stateExtensions = []string{".json", ".yaml", ".yml", ".xml", ".pkl", ".pickle", ".model"}
+
+// plainExtensions are those of text that may be such state, or a log.
+var plainExtensions = []string{"", ".txt", ".dat"}
 
 // logWords stand in the names of text files to which a command adds as a matter of course.
 var logWords = []string{"log", "logs", "stdout", "stderr"}
@@ -150,7 +153,9 @@ func mayHoldState(path string) bool {
 	if kind == checkpoint.Text {
 		words := strings.FieldsFunc(strings.ToLower(info.Name()), func(r rune) bool { return !unicode.IsLetter(r) })
 		isLogWord := func(word string) bool { return slices.Contains(logWords, word) }
-		return slices.Contains(stateExtensions, filepath.Ext(path)) && !slices.ContainsFunc(words, isLogWord)
+		extension := filepath.Ext(path)
+		return slices.Contains(stateExtensions, extension) ||
+			slices.Contains(plainExtensions, extension) && !slices.ContainsFunc(words, isLogWord)
 	}
 	return kind == checkpoint.Opaque || kind.IsSave()
 }
