@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"time"
 )
 
 // The trainer saves only once muster has made a restore point of what it wrote at its start.
@@ -67,4 +69,39 @@ func TestDoctorLetsACommandAddToLogsAndMoveLinks(t *testing.T) {
 	if copied := b.glob("wandb/run-2/*"); len(copied) > 0 {
 		t.Errorf("doctor has written %v", copied)
 	}
+}
+
+func TestDoctorGuardsACheckpointBesideADataset(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	for i := range 2100 {
+		b.write(fmt.Sprintf("data/%d/%d.pt", i%3, i), "\x00")
+	}
+	const old = "runs/first/weights/best.pt"
+	b.write(old, "binary\x00")
+	b.write("run.sh", "rm -r runs")
+	said := b.run(125, "doctor", "--output", "out", "--", "sh", "run.sh").stderr()
+	expectContains(t, said, "can watch only", "the old file "+old)
+	expectContains(t, b.read(old), "binary")
+}
+
+func TestDoctorFindsAPathInAShellsLine(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.write(".saves/a.pt", "binary\x00") // The search of the working directory leaves out hidden ones.
+	said := b.run(125, "doctor", "--", "sh", "-c", "true; echo new >'.saves/a.pt'").stderr()
+	expectContains(t, said, ".saves/a.pt looks like a checkpoint")
+	b.run(125, "doctor", "--output", "out", "--", "sh", "-c", "rm -r .saves&&true")
+	expectContains(t, b.read(".saves/a.pt"), "binary")
+}
+
+func TestDoctorLeavesAnOldFileThatTheCommandMovedToItsOutput(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.write(".store/best.pt", "binary\x00")
+	b.must(os.Chtimes(b.path(".store/best.pt"), time.Time{}, time.Now().Add(-time.Hour)))
+	b.write("run.sh", "mkdir -p out; mv .store/best.pt out/first.pt")
+	said := b.run(1, "doctor", "--output", "out", "--", "sh", "run.sh").stderr()
+	expectContains(t, said, "out/first.pt is older than this trial")
+	expectContains(t, b.read("out/first.pt"), "binary")
 }

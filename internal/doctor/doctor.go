@@ -45,7 +45,7 @@ type Checkup struct {
 
 // Run leaves neither the scratch run nor anything in Output behind.
 func (c Checkup) Run(ctx context.Context) (findings []Finding, err error) {
-	cleanOutput, err := guard(c.Output, c.Command)
+	cleanOutput, err := c.guard()
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (c Checkup) Run(ctx context.Context) (findings []Finding, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w.\nSet --spool-dir or TMPDIR to a local directory with room for a few saves", err)
 	}
-	s := scratch{Checkup: c, dir: dir, old: hold(oldSaves(c.Command))}
+	s := scratch{Checkup: c, dir: dir, old: hold(oldSaves(c.Command), c.Log)}
 	defer func() { err = errors.Join(err, s.old.release(), cleanOutput(), os.RemoveAll(dir)) }()
 	s.Env = environ.Set(c.Env,
 		"MUSTER_LOGDIR="+filepath.Join(dir, "runs"), "MUSTER_APP_ID=doctor", "MUSTER_TENSORBOARD=off",

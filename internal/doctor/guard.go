@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -19,8 +18,12 @@ import (
 	"muster/internal/run/record"
 )
 
-// maxEntries bounds the search below each path, which may lead to a dataset.
-const maxEntries = 20_000
+const (
+	// maxEntries bounds the search below each path, which may lead to a dataset.
+	maxEntries = 20_000
+	// manyFiles in one directory are more likely to be samples than saves.
+	manyFiles = 100
+)
 
 // checkpointPatterns are for the names under which frameworks save.
 var checkpointPatterns = []string{
@@ -38,16 +41,16 @@ var plainExtensions = []string{"", ".txt", ".dat"}
 var logWords = []string{"log", "logs", "stdout", "stderr"}
 
 // guard refuses a command that could overwrite checkpoints of the user's. It gives a function that removes what
-// the command has put at output since.
-func guard(output string, command []string) (clean func() error, err error) {
-	if output != "" {
-		return guardOutput(output)
+// the command has put at Output since.
+func (c Checkup) guard() (clean func() error, err error) {
+	if c.Output != "" {
+		return guardOutput(c.Output, c.Log)
 	}
 	nothing := func() error { return nil }
-	if slices.ContainsFunc(command, func(word string) bool { return strings.Contains(word, "{output_dir}") }) {
+	if slices.ContainsFunc(c.Command, func(word string) bool { return strings.Contains(word, "{output_dir}") }) {
 		return nothing, nil
 	}
-	for _, place := range placesOf(command) {
+	for _, place := range placesOf(c.Command) {
 		if found := findCheckpoint(place); found != "" {
 			return nil, fmt.Errorf("%s looks like a checkpoint, and the command might overwrite it.\n"+
 				"Move it away. If the command only reads it, say where it saves: "+
@@ -57,38 +60,18 @@ func guard(output string, command []string) (clean func() error, err error) {
 	return nothing, nil
 }
 
-// guardOutput takes a path that is not there, or a directory with nothing but empty files and a .gitignore.
-func guardOutput(output string) (clean func() error, err error) {
-	if _, err := os.Lstat(output); errors.Is(err, fs.ErrNotExist) {
-		return func() error { return os.RemoveAll(output) }, nil
-	}
-	before, err := os.ReadDir(output)
-	if err != nil || slices.ContainsFunc(before, holdsData) {
-		return nil, fmt.Errorf("--output %s is already in use, and doctor touches no checkpoint that is there.\n"+
-			"Move it away for now, or have the command save to a new path", console.Quote(output))
-	}
-	return func() error {
-		after, err := os.ReadDir(output)
-		for _, entry := range after {
-			wasThere := slices.ContainsFunc(before, func(old fs.DirEntry) bool { return old.Name() == entry.Name() })
-			if !wasThere {
-				err = errors.Join(err, os.RemoveAll(filepath.Join(output, entry.Name())))
-			}
-		}
-		return err
-	}, nil
-}
-
-func holdsData(entry fs.DirEntry) bool {
-	info, err := entry.Info()
-	return err != nil || !info.Mode().IsRegular() || info.Size() > 0 && entry.Name() != ".gitignore"
-}
-
 // placesOf gives the working directory, and each argument or its value, in case that is a path.
+// An argument may also be a line of code, as after `sh -c`, so each of its words counts too.
 func placesOf(command []string) []string {
 	places := []string{"."}
-	for _, word := range command[1:] {
-		places = append(places, word[strings.LastIndexByte(word, '=')+1:])
+	endsWord := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"',;&|<>()=`, r) }
+	for _, argument := range command[1:] {
+		places = append(places, argument[strings.LastIndexByte(argument, '=')+1:])
+		for word := range strings.FieldsFuncSeq(argument, endsWord) {
+			if strings.Trim(word, "/") != "" && !slices.Contains(places, word) { // A lone slash divides.
+				places = append(places, word)
+			}
+		}
 	}
 	return places
 }
@@ -128,7 +111,24 @@ func oldSaves(command []string) []string {
 			seen[absolute] = true
 		}
 	}
-	return slices.Concat(sure, likely, possible)
+	return samplesLast(slices.Concat(sure, likely, possible))
+}
+
+// samplesLast keeps a dataset with a file for each sample from taking the places of the checkpoints.
+func samplesLast(paths []string) []string {
+	counts := map[string]int{}
+	for _, path := range paths {
+		counts[filepath.Dir(path)]++
+	}
+	var first, last []string
+	for _, path := range paths {
+		if counts[filepath.Dir(path)] < manyFiles || isCalledCheckpoint(path) {
+			first = append(first, path)
+		} else {
+			last = append(last, path)
+		}
+	}
+	return append(first, last...)
 }
 
 // isLog also knows a log that has been rotated or compressed.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
 	"muster/internal/console"
@@ -31,10 +32,14 @@ type heldFile struct {
 type heldFiles []heldFile
 
 // hold leaves out what it cannot open. It takes at most half of the descriptors that this process may have.
-func hold(paths []string) (held heldFiles) {
+func hold(paths []string, log *logrus.Logger) (held heldFiles) {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // It cannot fail for this resource.
 	most := int(min(limit.Cur/2, maxHeld))
+	if len(paths) > most {
+		log.Warnf("doctor can watch only %d old files. It cannot keep the command from changing the others, such as %s",
+			most, console.Quote(paths[most]))
+	}
 	for _, path := range paths[:min(len(paths), most)] {
 		info, err := os.Stat(path)
 		if err != nil || !info.Mode().IsRegular() {
@@ -55,7 +60,8 @@ func (held heldFiles) threat() error {
 	for _, f := range held {
 		if f.hasWaitingWriter() || f.isDisplaced() {
 			return fmt.Errorf("doctor stopped the command, because the old file %s was being changed.\n"+
-				"That may be a checkpoint. Move it away for now, or have the command save to a new path",
+				"That may be a checkpoint. Move it away for now, or have the command save to a new path.\n"+
+				"If the command only reads it, have it open the file read-only",
 				console.Quote(f.Name()))
 		}
 	}
