@@ -142,7 +142,7 @@ func newApp(in *invocation) *cli.App {
 		DisableSliceFlagSeparator: true, // Commas belong to the value.
 		ExitErrHandler:            func(*cli.Context, error) {},
 		OnUsageError: func(_ *cli.Context, err error, _ bool) error {
-			return fmt.Errorf("%w.\nSee `muster --help`", err)
+			return fmt.Errorf("%w.\nFlags go after a command, as in `muster run --job NAME`. See `muster --help`", err)
 		},
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {

@@ -57,6 +57,9 @@ func (c command) split(args []string) (line torchrun.Line, err error) {
 			if f, args, err = c.takeFlag(args); err != nil {
 				return line, err
 			}
+			if err := torchrun.Check(f); err != nil {
+				return line, c.usageError(err)
+			}
 			line.Flags = append(line.Flags, f)
 		case c.wraps:
 			line.Command = args
@@ -78,6 +81,9 @@ func (c command) takeFlag(args []string) (f torchrun.Flag, rest []string, err er
 		return f, nil, c.usageError(c.unknownFlag(written))
 	case isJoined:
 		return torchrun.Flag{Name: name, Value: value, Form: torchrun.Joined}, args[1:], nil
+	case !takesValue && c.wraps && len(args) > 2 && (args[1] == "true" || args[1] == "false"):
+		// Both are programs too, which would ignore the rest of the line.
+		return f, nil, c.usageError(fmt.Errorf("%s is a switch, and takes no %s after it", written, args[1]))
 	case !takesValue:
 		return torchrun.Flag{Name: name}, args[1:], nil
 	case len(args) == 1 || args[1] == "--":

@@ -18,6 +18,8 @@ func TestAConfigFileAsPeopleWriteIt(t *testing.T) {
 		`output = "~/out"`:                      "MUSTER_OUTPUT:/home/ada/out",
 		"[input]\ntrain = '~/data'":             "MUSTER_INPUT:train=/home/ada/data",
 		"gpus = [0, 1]":                         "MUSTER_GPUS:0,1",
+		"[env]\nA = [0, 1]":                     "env: A: give one number",
+		"command = ['python', 't.py']":          "cannot hold the command",
 		"gpus = []":                             "MUSTER_GPUS:none",
 		"[param]\nlr = [0.1, 1.0]\nn = '1..4'":  "MUSTER_PARAM:lr=0.1,1.0\nn=1..4",
 		"workers = 2\nparam.size = ['1,2', 3]":  `line 2: param: "1,2" has a comma`,

@@ -46,6 +46,9 @@ func (s *setting) unknown(value any) error {
 		return fmt.Errorf("there is no flag %q.\nKeys are the names of flags, with no table above them. "+
 			"The tables are %s", s.key, strings.Join(tableFlags, ", "))
 	}
+	if s.key == "command" {
+		return errors.New("a file cannot hold the command.\nPut it on the command line, after --")
+	}
 	nearest := nearestFlag(slices.Sorted(maps.Keys(s.flags)), flagName(s.key))
 	return fmt.Errorf("there is no flag %q.\nDid you mean %s?", s.key, nearest)
 }
@@ -124,7 +127,9 @@ func (s *setting) formatList(value any) (string, error) {
 	var entries []string
 	for i, item := range items {
 		written, err := formatScalar(item)
-		if err != nil {
+		if err != nil && prefixes[i] != "" {
+			return "", fmt.Errorf("%s: %w", s.order[i], err)
+		} else if err != nil {
 			return "", err
 		}
 		entry := prefixes[i] + written

@@ -251,8 +251,8 @@ func checkShape(c reservation.Config, mirrored bool) error {
 		return errors.New("--mirrored is one executor that trains on all its GPUs.\n" +
 			"Leave out either it, or the flags that add executors and --horovod")
 	case c.Mode != reservation.Gang && c.Mode != reservation.Search && needsGang:
-		return errors.New("these flags need several executors, and this is one on its own.\n" +
-			"Use `muster launch`, or `muster serve` with `muster run --join`")
+		return errors.New("--workers, another role or --horovod needs several executors, and this is only one.\n" +
+			"Add --job NAME and run the line on each host, or start them all here with `muster launch`")
 	case c.Ranks != framework.One && mirrored:
 		return errors.New("--mirrored is one process with no rank.\nLeave out either it or --nproc-per-node")
 	case c.Ranks != framework.One && s.PS > 0:

@@ -55,6 +55,9 @@ func (c command) unknownFlag(written string) error {
 
 // unknownCommand is the error for words that are a misspelt command, or a program that was meant to be wrapped.
 func unknownCommand(commands []*cli.Command, words []string) error {
+	if words[0] == "version" {
+		return errors.New("there is no command \"version\".\nWrite: muster --version")
+	}
 	advice := "To wrap a program, write: muster run -- " + console.Quote(words...) + "."
 	_, missing := proctree.LookPath(words[0], os.Environ())
 	isPlainWord := strings.Trim(words[0], "abcdefghijklmnopqrstuvwxyz-") == ""

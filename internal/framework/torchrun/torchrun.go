@@ -3,8 +3,10 @@ package torchrun
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -137,6 +139,22 @@ func Lookup(name string) (full string, takesValue bool) {
 		full = matches[0]
 	}
 	return full, !fates[full].isSwitch
+}
+
+// numbers has the flags whose values are numbers. Launch scripts fill those in from variables that may be unset.
+var numbers = map[string]struct{ pattern, example string }{
+	"nnodes":      {`^0*[1-9]\d*(:0*[1-9]\d*)?$`, "a number of hosts, such as 2, or a range, such as 2:4"},
+	"node-rank":   {`^\d*$`, "a number"},
+	"master-port": {`^\d*$`, "a number"},
+}
+
+// Check refuses a value that torchrun would not take for one of its own flags.
+func Check(f Flag) error {
+	number, isNumber := numbers[f.Name]
+	if isNumber && !regexp.MustCompile(number.pattern).MatchString(strings.TrimSpace(f.Value)) {
+		return fmt.Errorf("--%s needs %s, and not %q", f.Name, number.example, f.Value)
+	}
+	return nil
 }
 
 // Names gives the names of the flags that only torchrun has.

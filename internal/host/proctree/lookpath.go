@@ -67,6 +67,10 @@ func adviceForMissing(name string) string {
 	switch {
 	case strings.ContainsAny(name, " \t"):
 		return "muster runs no shell: pass the words separately, or use sh -c '...'."
+	case strings.Contains(name, "="):
+		return "muster runs no shell: to set a variable, put --env NAME=VALUE before --."
+	case strings.IndexAny(name, "–—") == 0:
+		return "It begins with a long dash. A flag begins with two hyphens."
 	case isPython && isHere, name == "-m":
 		return "Put python before it."
 	case isPython:
