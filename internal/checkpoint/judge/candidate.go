@@ -33,6 +33,9 @@ type Candidate struct {
 	hasFiles bool
 	uneven   bool // Some large files have been written more often than others.
 	span     journal.Span
+	relay    journal.Relay
+	// hasPeer says that a save of its size has lately ended with no marker.
+	hasPeer bool
 }
 
 // InHand sums up the unsaved writes. Where steps or a pause show them to be several saves, it gives the last.
@@ -58,22 +61,32 @@ func (j *Judge) InHand(now time.Time) *Candidate {
 	c.Gap = all.Gap
 	c.Background = all.Background
 	c.StepsTell = all.StepsTell
+	c.relay = all.relay
+	c.Usual.MayBePart = c.Usual.MayBePart || all.Usual.MayBePart
+	_, before := lastSave(all.Writes[:since])
+	previous := j.sumUp(all.Writes[before:since]).Save
+	c.hasPeer = c.hasPeer || (c.StepsTell || c.turns() > 1) && c.isUnmarkedLike(previous)
 	if c.isFirst() {
-		_, previous := lastSave(all.Writes[:since])
-		c.Usual = j.sumUp(all.Writes[previous:since]).Save
+		c.Usual = previous
 	}
 	return c
 }
 
 // findBackground looks for steps between the files of one save, until the trainer has been seen to stand still for one.
-// Steps lie between quick saves too. But those come in no groups, and soon come to three or rewrite every file.
+// Steps lie between quick saves too. But those come in no groups, and soon rewrite every file or go on for an interval.
+// If a slow save has passed for such saves, the start of the next one shows that.
 func (j *Judge) findBackground(c *Candidate, now time.Time) {
 	wasSeen := slices.ContainsFunc(j.Known, func(s manifest.Save) bool { return s.Background && !c.dwarfs(s) })
 	steps := c.FindSteps(c.Writes)
 	mayBeParts := steps.Closest > 0 && (wasSeen || c.isFirst())
 	isGroup := steps.Closest < max(c.Pauses.Longest(), now.Sub(c.Ended))/2
 	c.Background = c.Background || mayBeParts && isGroup
-	areSeveral := steps.Count > 1 || c.turns() > 1
+	var wasOneSave bool
+	if c.relay, wasOneSave = j.relay.With(c.Writes, MinLongQuiet); wasOneSave {
+		c.Background = true
+		c.Usual.MayBePart = c.Usual.MayBePart || !wasSeen
+	}
+	areSeveral := steps.Count > 1 && c.Ended.Sub(steps.First) >= j.config.Interval || c.turns() > 1
 	c.StepsTell = c.HadSteps && !wasSeen && !c.Background && (!mayBeParts || areSeveral)
 }
 
@@ -139,10 +152,15 @@ func (c *Candidate) turns() int {
 	return c.first.Turns()
 }
 
+func (c *Candidate) isUnmarkedLike(s manifest.Save) bool {
+	return s.Markers == 0 && !journal.IsMuchLess(s.Bytes(), c.Bytes()) && !journal.IsMuchLess(c.Bytes(), s.Bytes())
+}
+
 // lacksMarker reports whether the known marker that ended the usual save is missing.
+// A trainer that has made a like save without it writes it only now and then, as for its best model.
 func (c *Candidate) lacksMarker() bool {
 	isUsual := func(m *journal.Write) bool { return path.Base(m.Name) == c.Usual.Marker }
-	return c.hasFiles && c.Usual.Marker != "" && !slices.ContainsFunc(c.markers, isUsual)
+	return c.hasFiles && !c.hasPeer && c.Usual.Marker != "" && !slices.ContainsFunc(c.markers, isUsual)
 }
 
 // isVouchedFor reports whether a marker ends the writes, and the other writers have done their usual parts.

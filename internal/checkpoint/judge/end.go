@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"slices"
 	"time"
 
 	"muster/internal/checkpoint"
@@ -32,20 +33,35 @@ func (j *Judge) JudgeEnd(now time.Time, ends map[string]checkpoint.Ending) (_ ma
 		return "", w.Name + " was being written"
 	}
 	mayBeCutByKill := func(w *journal.Write) bool { return ends[w.Writer].Exit == checkpoint.Killed && w.MayBeCut() }
-	precedesSignal := func(w *journal.Write) bool {
-		end := ends[w.Writer]
-		isEarlier := end.Exit == checkpoint.Yielded && (end.Signalled == 0 || w.First.Changed < end.Signalled)
-		return isEarlier && (w.AwaitsStep() || !c.StepsTell) && (c.BreaksQuiet(w) || c.Minor)
-	}
 	row := j.lookUp(now, c)
 	switch {
 	case row.wait == atOnce, row.evidence == manifest.Marker:
 		return row.evidence, ""
 	case row.wait == shortQuiet && (!worst.IsDeath() || j.isLike(c) && !j.journal.Has(mayBeCutByKill)),
-		row.wait == longQuiet && worst.IsWilling() && !j.journal.Has(precedesSignal):
+		row.wait == longQuiet && worst.IsWilling() && j.answersSignal(c, ends):
 		return manifest.Exit, ""
 	}
 	return "", row.why
+}
+
+// answersSignal reports whether a save began after a stop's signal. It may have come so soon after another
+// that the two are in hand together. Then the writes on one side of the signal must be like the usual save.
+func (j *Judge) answersSignal(c *Candidate, ends map[string]checkpoint.Ending) bool {
+	isEarlier := func(w *journal.Write) bool {
+		end := ends[w.Writer]
+		return end.Exit == checkpoint.Yielded && (end.Signalled == 0 || w.First.Changed < end.Signalled)
+	}
+	isLater := func(w *journal.Write) bool { return !isEarlier(w) }
+	isLikeWithout := func(other func(*journal.Write) bool) bool {
+		side := j.sumUp(slices.DeleteFunc(slices.Clone(c.Writes), other))
+		side.Pauses = c.Pauses
+		return side.hasFiles && j.isLike(side)
+	}
+	mayBePartOfIt := func(w *journal.Write) bool {
+		return isEarlier(w) && (w.AwaitsStep() || !c.StepsTell) && (c.BreaksQuiet(w) || c.Minor)
+	}
+	hasAnswer := slices.ContainsFunc(c.Writes, func(w *journal.Write) bool { return isLater(w) && c.IsLarge(w) })
+	return !j.journal.Has(mayBePartOfIt) || hasAnswer && (isLikeWithout(isEarlier) || isLikeWithout(isLater))
 }
 
 // isUnfinished reports whether a file is cut short, or was open when its command ended, or is likely to have been.

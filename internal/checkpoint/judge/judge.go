@@ -28,7 +28,8 @@ type Judge struct {
 
 	config  Config
 	journal *journal.Journal
-	ended   time.Time // When the last save of this attempt ended, even if it failed.
+	relay   journal.Relay // Up to the last finished save.
+	ended   time.Time     // When the last save of this attempt ended, even if it failed.
 }
 
 // New gives a judge that has learnt nothing from the journal yet.

@@ -76,8 +76,10 @@ func (j *Judge) lookUp(now time.Time, c *Candidate) row {
 		return waitFor(fullQuiet, c.absentWriter()+" had not saved its part")
 	case j.isLike(c), isFirst && !c.HadSteps && !c.uneven && !c.goesOnAfterMarker(), c.EndsWith(j.Reported):
 		return waitFor(shortQuiet, "a kill or a full disk may have left files half written")
-	case isFirst:
+	case isFirst && c.HadSteps:
 		return waitFor(longQuiet, "no step had followed the first save")
+	case isFirst:
+		return waitFor(longQuiet, "the first save may not have been finished")
 	}
 	return waitFor(longQuiet, "the save was not like the last, and may not have been finished")
 }

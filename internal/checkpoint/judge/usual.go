@@ -18,6 +18,7 @@ func (j *Judge) Learn(c *Candidate) {
 	if c.Minor {
 		return
 	}
+	j.relay = c.relay
 	kept := []manifest.Save{c.Save}
 	for _, earlier := range slices.Backward(j.Known) {
 		isSmaller := func(later manifest.Save) bool { return 3*later.Bytes() < earlier.Bytes() }
@@ -71,11 +72,13 @@ func typical(past []manifest.Save) int64 {
 // compare finds the usual save: the one that began with the same file, if there is any such.
 func (j *Judge) compare(c *Candidate) {
 	kin := slices.DeleteFunc(slices.Clone(j.Known), func(s manifest.Save) bool { return !c.startsWithFileOf(s) })
+	c.Usual = Usual(kin, 0) // However small it was, it may have been the beginning of such a save.
 	if len(kin) == 0 {
 		kin = j.Known
+		c.Usual = Usual(kin, c.Bytes())
 	}
-	c.Usual = Usual(kin, c.Bytes())
 	c.Minor = !c.hasFiles || manifest.IsMinorBeside(c.Bytes(), typical(kin))
+	c.hasPeer = slices.ContainsFunc(j.Known, c.isUnmarkedLike)
 	c.Cycle = c.Usual.Cycle
 	if c.isFirst() || c.first == nil || j.ended.IsZero() {
 		return

@@ -2,6 +2,7 @@ package rounds
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,6 +79,106 @@ func TestAThirdSaveInTheBackgroundNeedsNoLongQuiet(t *testing.T) {
 		tr.train(11 * time.Second)
 		if save > 1 {
 			tr.expectNewest(t, step, 2<<20)
+		}
+	}
+}
+
+func TestASaveOfManyFilesInTheBackgroundIsNotTakenForQuickSaves(t *testing.T) {
+	const size = 1 << 20
+	for name, c := range map[string]struct {
+		pattern string // Of a file's name, from the numbers of the save and the file.
+		pause   time.Duration
+		growth  int64
+		known   int // The first save that must be whole. A slow first one cannot be told from several.
+	}{
+		"the same names":                   {"part%[2]d", 600 * time.Millisecond, 0, 0},
+		"new names":                        {"save%d-part%d", 600 * time.Millisecond, 0, 0},
+		"the same names, slowly":           {"part%[2]d", 3 * time.Second, 0, 1},
+		"the same names, very slowly":      {"part%[2]d", 8 * time.Second, 0, 1},
+		"new directories, slowly":          {"save%d/part%d", 3 * time.Second, 0, 1},
+		"new names for unlike files, slow": {"save%d-part%d", 3 * time.Second, size / 8, 1},
+	} {
+		for _, files := range []int64{3, 8} {
+			tr := newTrainer()
+			for save := range 6 {
+				tr.saves = nil
+				var bytes int64
+				step := tr.step
+				for file := range files {
+					tr.save(fmt.Sprintf(c.pattern, save, file), size+file*c.growth, checkpoint.Whole)
+					bytes += size + file*c.growth
+					tr.train(c.pause)
+				}
+				tr.train(2 * time.Minute)
+				isWhole := len(tr.saves) == 1 && tr.saves[0].Bytes == bytes && tr.saves[0].Step == step
+				if save >= c.known && !isWhole {
+					t.Errorf("%s: save %d of %d files has become %d points", name, save, files, len(tr.saves))
+				}
+			}
+		}
+	}
+}
+
+func TestQuickSavesUnderNewNamesNeedNoQuietAfterARest(t *testing.T) {
+	tr := newTrainer()
+	for save := range 20 {
+		step := tr.save(fmt.Sprint("model", save), 1<<20, checkpoint.Whole)
+		tr.train(2 * time.Second)
+		if save > 2 {
+			tr.expectNewest(t, step, 1<<20)
+		}
+		if save%5 == 4 {
+			tr.train(time.Minute)
+		}
+	}
+}
+
+func TestAMarkerThatEndsOnlyTheBestSavesHoldsUpOneOther(t *testing.T) {
+	for _, pattern := range []string{"last%.0s", "model-%s"} {
+		tr := newTrainer()
+		for save := range 10 {
+			step := tr.save(fmt.Sprintf(pattern, fmt.Sprint(save)), 1<<20, checkpoint.Opaque)
+			isBest := save < 2 || save == 6
+			if isBest {
+				tr.save(fmt.Sprint("best", save), 1<<20, checkpoint.Opaque)
+				tr.save("latest", 20, checkpoint.Opaque)
+			}
+			tr.train(8 * time.Second)
+			if save > 2 && !isBest {
+				tr.expectNewest(t, step, 1<<20)
+			}
+		}
+	}
+}
+
+func TestASaveInAnswerToASignalMayCloselyFollowAnother(t *testing.T) {
+	for name, c := range map[string]struct {
+		before, after string // The files on each side of the signal. A usual save has three.
+		comesBack     bool
+	}{
+		"both are whole":                 {"3a 3b 3c", "4a 4b 4c", true},
+		"the answer is of another kind":  {"3a 3b 3c", "interrupt", true},
+		"the signal has ended the first": {"3a", "4a 4b 4c", true},
+		"the signal has no answer":       {"3a", "", false},
+		"one save lies on both sides":    {"3a", "3b", false},
+	} {
+		tr := &trainer{now: time.Unix(1000, 0), written: map[string]bool{}}
+		tr.seen = newObserver(judge.Config{Interval: 5 * time.Second, Alone: true}, noPoint)
+		write := func(names string, pause time.Duration) {
+			for name := range strings.FieldsSeq(names) {
+				tr.save(name, 1<<20, checkpoint.Opaque)
+			}
+			tr.now = tr.now.Add(pause)
+		}
+		for _, names := range []string{"1a 1b 1c", "2a 2b 2c"} {
+			write(names, 10*time.Second)
+			tr.seen.finish(tr.now, manifest.Quiet)
+		}
+		write(c.before, 2*time.Second)
+		end := checkpoint.Ending{Exit: checkpoint.Yielded, Signalled: tr.now.UnixNano()}
+		write(c.after, time.Second)
+		if _, why := tr.seen.judge.JudgeEnd(tr.now, map[string]checkpoint.Ending{"w": end}); (why == "") != c.comesBack {
+			t.Errorf("%s: the reason for a rollback is %q", name, why)
 		}
 	}
 }

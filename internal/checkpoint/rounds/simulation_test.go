@@ -23,6 +23,8 @@ var (
 const (
 	simInterval = 2 * time.Second
 	simSaves    = 8
+	// A seed that has manyParts added to it gives the same style, with three large files for each writer.
+	manyParts = 1_000_000
 )
 
 // world is one schedule: trainers, members, a network and a store around the real rules.
@@ -435,9 +437,13 @@ func (w *world) checkNothingIsDestroyed() {
 }
 
 func simulate(seed uint64, steps bool, sabotage func(*Rules, *checkpoint.Report), trace func(string, ...any)) error {
-	random := rand.New(rand.NewPCG(seed, 0))
+	plain := seed % manyParts
+	random := rand.New(rand.NewPCG(plain, 0))
 	style := newStyle(random, steps)
-	style.Evaluates = seed%7 == 0
+	style.Evaluates = plain%7 == 0
+	if seed > manyParts {
+		style.Sizes = [][]int64{{1 << 20, 1 << 20, 1 << 20}, {1 << 20, 1 << 20, 2 << 20, 300}}[seed%2]
+	}
 	return simulateStyle(style, random, sabotage, trace)
 }
 
@@ -465,13 +471,19 @@ func TestEveryPointIsWholeAndRecent(t *testing.T) {
 	for name, steps := range map[string]bool{"with steps": true, "without": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			first, last := uint64(1), uint64(*schedules)
+			var seeds []uint64
+			for seed := range uint64(*schedules) {
+				seeds = append(seeds, seed+1)
+			}
+			for seed := range uint64(*schedules / 4) {
+				seeds = append(seeds, manyParts+seed+1)
+			}
 			trace := silent
 			if *onlySeed != 0 {
-				first, last = *onlySeed, *onlySeed
+				seeds = []uint64{*onlySeed}
 				trace = t.Logf
 			}
-			for seed := first; seed <= last; seed++ {
+			for _, seed := range seeds {
 				if err := simulate(seed, steps, func(*Rules, *checkpoint.Report) {}, trace); err != nil {
 					t.Errorf("-seed %d: %v", seed, err)
 				}
@@ -487,6 +499,7 @@ func TestRareSchedules(t *testing.T) {
 		"a sample stands in for a save's last file":     {4619, 8381},
 		"a first save was taken for several":            {1468, 4477, 4862, 5616, 5653, 7272, 7827, 8300},
 		"several saves were taken for one":              {590, 3216, 3373, 4924, 5223, 6675, 8472, 8989, 9055, 9899},
+		"a second save dwarfs the first one's start":    {1_000_099, 1_001_185, 1_002_299},
 		"a failed save lies among whole ones":           {3280, 4348, 5056, 7612},
 		"a log was first stored when it was just begun": {4088, 5482, 8708, 9227},
 	} {
