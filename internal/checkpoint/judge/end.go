@@ -33,11 +33,12 @@ func (j *Judge) JudgeEnd(now time.Time, ends map[string]checkpoint.Ending) (_ ma
 		return "", w.Name + " was being written"
 	}
 	mayBeCutByKill := func(w *journal.Write) bool { return ends[w.Writer].Exit == checkpoint.Killed && w.MayBeCut() }
+	outlastsKill := j.isLike(c) && (c.EndsWith(j.Reported) || !j.journal.Has(mayBeCutByKill))
 	row := j.lookUp(now, c)
 	switch {
 	case row.wait == atOnce, row.evidence == manifest.Marker:
 		return row.evidence, ""
-	case row.wait == shortQuiet && (!worst.IsDeath() || j.isLike(c) && !j.journal.Has(mayBeCutByKill)),
+	case row.wait == shortQuiet && (!worst.IsDeath() || outlastsKill),
 		row.wait == longQuiet && worst.IsWilling() && j.answersSignal(c, ends):
 		return manifest.Exit, ""
 	}

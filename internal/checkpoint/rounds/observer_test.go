@@ -307,6 +307,28 @@ func TestSavesThatTheTrainerHasReportedOutliveItsFailure(t *testing.T) {
 	}
 }
 
+func TestAReportedSaveOutlivesAKillThoughAnotherRanksFileFollowsItsMarker(t *testing.T) {
+	for _, isReported := range []bool{true, false} {
+		tr := newTrainer()
+		for n, order := range []string{"rng_state_1.pth trainer_state.json", "trainer_state.json rng_state_1.pth"} {
+			tr.train(time.Minute)
+			dir := fmt.Sprint("checkpoint-", n)
+			tr.save(dir+"/0.distcp", 1<<20, checkpoint.Opaque)
+			for name := range strings.FieldsSeq(order) {
+				tr.save(dir+"/"+name, 900, checkpoint.Opaque)
+			}
+			if isReported {
+				last := dir + "/trainer_state.json"
+				tr.seen.judge.Reported = manifest.Reported{Name: dir, Last: last, Time: tr.now.UnixNano()}
+			}
+		}
+		_, why := tr.seen.judge.JudgeEnd(tr.now, map[string]checkpoint.Ending{"w": {Exit: checkpoint.Killed}})
+		if (why == "") != isReported {
+			t.Errorf("where the report is %v, the reason for a rollback is %q", isReported, why)
+		}
+	}
+}
+
 func TestReportedSavesInQuickSuccessionHaveTheStepOfTheLast(t *testing.T) {
 	tr := newTrainer()
 	var step int64
