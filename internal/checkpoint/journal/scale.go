@@ -64,3 +64,15 @@ func (s Scale) LieBeside(writes, markers []*Write) bool {
 		return !covered[name] && !w.Replaced && s.IsMain(w)
 	})
 }
+
+// mayBePart reports whether a file is large enough to be a part of a save in the background.
+func (s Scale) mayBePart(w *Write) bool { return w.HasData() && partsRatio(w)*w.Size >= int64(s) }
+
+// partsRatio is how far a file's size may be from that of another part of its save. An optimizer's state may be several
+// times as large as its model. But a smaller file in no framework's format may be an evaluation's.
+func partsRatio(w *Write) int64 {
+	if w.Format.IsSave() {
+		return 10
+	}
+	return 3
+}

@@ -37,28 +37,34 @@ func (s Scale) SpanOf(writes []*Write, followed time.Time) (span Span) {
 	return span
 }
 
-// StepsAmong tells of the steps that came between the largest of some writes. Smaller files may be an evaluation's.
+// StepsAmong tells of the steps that came between the largest of some writes.
 type StepsAmong struct {
 	Count   int
 	Closest time.Duration // The least time between two different files that had a step between them, or 0.
+	Nearest int64         // The fewest steps between two such files.
+	Widest  int64         // The most steps between two files, or before the first.
 	First   time.Time     // When the first step followed such a file, or zero.
 	Since   int           // The index of the first write after the last of those steps, or 0 if there was none.
 }
 
-// FindSteps looks for steps between some writes.
-func (s Scale) FindSteps(writes []*Write) StepsAmong {
+// FindSteps looks for steps between some writes. after is the step of the save before them, or 0 if that is not known.
+func (s Scale) FindSteps(writes []*Write, after int64) StepsAmong {
 	var found StepsAmong
 	var previous *Write
 	var last time.Time
 	for _, w := range writes {
-		if !w.HasData() || 3*w.Size < int64(s) {
+		if !s.mayBePart(w) {
 			continue
 		}
+		steps := w.Step - cmp.Or(after, w.Step)
+		after = w.Step
+		found.Widest = max(found.Widest, steps)
 		if previous != nil && !previous.AwaitsStep() && w.Began.After(previous.Followed) {
 			found.Count++
 			if w.Name != previous.Name {
 				apart := w.Began.Sub(previous.At)
 				found.Closest = min(cmp.Or(found.Closest, apart), apart)
+				found.Nearest = max(min(cmp.Or(found.Nearest, steps), steps), 1)
 			}
 			last = previous.Followed
 		}

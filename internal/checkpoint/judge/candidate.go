@@ -34,8 +34,8 @@ type Candidate struct {
 	uneven   bool // Some large files have been written more often than others.
 	span     journal.Span
 	relay    journal.Relay
-	// hasPeer says that a save of its size has lately ended with no marker.
-	hasPeer bool
+	// needsNoMarker says that the trainer also saves these files without one. It may mark only its best saves.
+	needsNoMarker bool
 }
 
 // InHand sums up the unsaved writes. Where steps or a pause show them to be several saves, it gives the last.
@@ -46,7 +46,7 @@ func (j *Judge) InHand(now time.Time) *Candidate {
 	j.findBackground(all, now)
 	lastSave := func(writes []*journal.Write) (pause time.Duration, since int) {
 		if all.StepsTell {
-			return 0, all.FindSteps(writes).Since
+			return 0, all.FindSteps(writes, 0).Since
 		}
 		return all.FindPause(writes, cmp.Or(all.Gap/2, math.MaxInt64))
 	}
@@ -63,11 +63,9 @@ func (j *Judge) InHand(now time.Time) *Candidate {
 	c.StepsTell = all.StepsTell
 	c.relay = all.relay
 	c.Usual.MayBePart = c.Usual.MayBePart || all.Usual.MayBePart
-	_, before := lastSave(all.Writes[:since])
-	previous := j.sumUp(all.Writes[before:since]).Save
-	c.hasPeer = c.hasPeer || (c.StepsTell || c.turns() > 1) && c.isUnmarkedLike(previous)
 	if c.isFirst() {
-		c.Usual = previous
+		_, previous := lastSave(all.Writes[:since])
+		c.Usual = j.sumUp(all.Writes[previous:since]).Save
 	}
 	return c
 }
@@ -77,9 +75,12 @@ func (j *Judge) InHand(now time.Time) *Candidate {
 // If a slow save has passed for such saves, the start of the next one shows that.
 func (j *Judge) findBackground(c *Candidate, now time.Time) {
 	wasSeen := slices.ContainsFunc(j.Known, func(s manifest.Save) bool { return s.Background && !c.dwarfs(s) })
-	steps := c.FindSteps(c.Writes)
+	steps := c.FindSteps(c.Writes, j.relay.Step)
 	mayBeParts := steps.Closest > 0 && (wasSeen || c.isFirst())
-	isGroup := steps.Closest < max(c.Pauses.Longest(), now.Sub(c.Ended))/2
+	isGroup := 2*steps.Nearest < steps.Widest
+	if j.relay.Step == 0 { // No earlier save of this attempt shows how many steps lie between two.
+		isGroup = isGroup || wasSeen || steps.Closest < now.Sub(c.Ended)/2
+	}
 	c.Background = c.Background || mayBeParts && isGroup
 	var wasOneSave bool
 	if c.relay, wasOneSave = j.relay.With(c.Writes, MinLongQuiet); wasOneSave {
@@ -152,15 +153,10 @@ func (c *Candidate) turns() int {
 	return c.first.Turns()
 }
 
-func (c *Candidate) isUnmarkedLike(s manifest.Save) bool {
-	return s.Markers == 0 && !journal.IsMuchLess(s.Bytes(), c.Bytes()) && !journal.IsMuchLess(c.Bytes(), s.Bytes())
-}
-
 // lacksMarker reports whether the known marker that ended the usual save is missing.
-// A trainer that has made a like save without it writes it only now and then, as for its best model.
 func (c *Candidate) lacksMarker() bool {
 	isUsual := func(m *journal.Write) bool { return path.Base(m.Name) == c.Usual.Marker }
-	return c.hasFiles && !c.hasPeer && c.Usual.Marker != "" && !slices.ContainsFunc(c.markers, isUsual)
+	return c.hasFiles && !c.needsNoMarker && c.Usual.Marker != "" && !slices.ContainsFunc(c.markers, isUsual)
 }
 
 // isVouchedFor reports whether a marker ends the writes, and the other writers have done their usual parts.

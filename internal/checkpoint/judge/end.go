@@ -46,23 +46,18 @@ func (j *Judge) JudgeEnd(now time.Time, ends map[string]checkpoint.Ending) (_ ma
 }
 
 // answersSignal reports whether a save began after a stop's signal. It may have come so soon after another
-// that the two are in hand together. Then the writes on one side of the signal must be like the usual save.
+// that the two are in hand together. Then the writes after the signal must be like the usual save.
 func (j *Judge) answersSignal(c *Candidate, ends map[string]checkpoint.Ending) bool {
 	isEarlier := func(w *journal.Write) bool {
 		end := ends[w.Writer]
 		return end.Exit == checkpoint.Yielded && (end.Signalled == 0 || w.First.Changed < end.Signalled)
 	}
-	isLater := func(w *journal.Write) bool { return !isEarlier(w) }
-	isLikeWithout := func(other func(*journal.Write) bool) bool {
-		side := j.sumUp(slices.DeleteFunc(slices.Clone(c.Writes), other))
-		side.Pauses = c.Pauses
-		return side.hasFiles && j.isLike(side)
-	}
 	mayBePartOfIt := func(w *journal.Write) bool {
 		return isEarlier(w) && (w.AwaitsStep() || !c.StepsTell) && (c.BreaksQuiet(w) || c.Minor)
 	}
-	hasAnswer := slices.ContainsFunc(c.Writes, func(w *journal.Write) bool { return isLater(w) && c.IsLarge(w) })
-	return !j.journal.Has(mayBePartOfIt) || hasAnswer && (isLikeWithout(isEarlier) || isLikeWithout(isLater))
+	answer := j.sumUp(slices.DeleteFunc(slices.Clone(c.Writes), isEarlier))
+	answer.Pauses = c.Pauses
+	return !j.journal.Has(mayBePartOfIt) || answer.hasFiles && j.isLike(answer)
 }
 
 // isUnfinished reports whether a file is cut short, or was open when its command ended, or is likely to have been.

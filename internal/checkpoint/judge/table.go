@@ -67,7 +67,7 @@ func (j *Judge) lookUp(now time.Time, c *Candidate) row {
 	case stepped && (!lacksMarker || !slices.ContainsFunc(c.Writes, c.IsMain)):
 		return row{wait: soon, evidence: manifest.Step, why: "a first save may go on in the background"}
 	case lacksMarker && stepped:
-		return waitFor(longQuiet, "the save did not end with "+c.Usual.Marker)
+		return row{wait: longQuiet, evidence: manifest.Step, why: "the save did not end with " + c.Usual.Marker}
 	case lacksMarker:
 		return waitFor(overdue, "the save did not end with "+c.Usual.Marker)
 	case c.isVouchedFor(hasUsersMarker) && (c.Markers >= c.Usual.Markers || hasUsersMarker && j.config.Alone):
@@ -114,7 +114,11 @@ func (j *Judge) dueTime(row row, c *Candidate) time.Time {
 	case c.Minor:
 		return last.Add(long)
 	case row.evidence == manifest.Step: // Later saves do not put the first one off.
-		return moment.Earliest(c.Ended, c.FindSteps(j.journal.Trained()).First).Add(short)
+		first := moment.Earliest(c.Ended, c.FindSteps(j.journal.Trained(), 0).First)
+		if row.wait == longQuiet {
+			return first.Add(long)
+		}
+		return first.Add(short)
 	case row.wait == shortQuiet:
 		return moment.Earliest(last.Add(short), c.Ended.Add(long))
 	}

@@ -72,13 +72,16 @@ func typical(past []manifest.Save) int64 {
 // compare finds the usual save: the one that began with the same file, if there is any such.
 func (j *Judge) compare(c *Candidate) {
 	kin := slices.DeleteFunc(slices.Clone(j.Known), func(s manifest.Save) bool { return !c.startsWithFileOf(s) })
-	c.Usual = Usual(kin, 0) // However small it was, it may have been the beginning of such a save.
+	c.needsNoMarker = c.turns() > 2 || slices.ContainsFunc(kin, func(s manifest.Save) bool {
+		return s.Markers == 0 && !journal.IsMuchLess(c.Bytes(), s.Bytes()) && !journal.IsMuchLess(s.Bytes(), c.Bytes())
+	})
+	c.Usual = Usual(kin, 0)
+	c.Usual.MayBePart = c.Usual.MayBePart || len(kin) > 0 && c.dwarfs(c.Usual)
 	if len(kin) == 0 {
 		kin = j.Known
 		c.Usual = Usual(kin, c.Bytes())
 	}
 	c.Minor = !c.hasFiles || manifest.IsMinorBeside(c.Bytes(), typical(kin))
-	c.hasPeer = slices.ContainsFunc(j.Known, c.isUnmarkedLike)
 	c.Cycle = c.Usual.Cycle
 	if c.isFirst() || c.first == nil || j.ended.IsZero() {
 		return

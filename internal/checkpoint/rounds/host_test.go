@@ -120,7 +120,7 @@ func (h *host) push() {
 func (h *host) steps() (steps checkpoint.Steps) {
 	if at, made := h.lastStep(h.now); made {
 		steps.Slowest = h.clock(at)
-		steps.Recent = []checkpoint.Step{{Number: 1, Time: steps.Slowest}}
+		steps.Recent = []checkpoint.Step{{Number: h.countSteps(at), Time: steps.Slowest}}
 	}
 	return steps
 }

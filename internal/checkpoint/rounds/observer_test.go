@@ -93,12 +93,13 @@ func TestASaveOfManyFilesInTheBackgroundIsNotTakenForQuickSaves(t *testing.T) {
 	}{
 		"the same names":                   {"part%[2]d", 600 * time.Millisecond, 0, 0},
 		"new names":                        {"save%d-part%d", 600 * time.Millisecond, 0, 0},
+		"a much larger last file":          {"part%[2]d", 600 * time.Millisecond, size * 3 / 2, 0},
 		"the same names, slowly":           {"part%[2]d", 3 * time.Second, 0, 1},
 		"the same names, very slowly":      {"part%[2]d", 8 * time.Second, 0, 1},
 		"new directories, slowly":          {"save%d/part%d", 3 * time.Second, 0, 1},
 		"new names for unlike files, slow": {"save%d-part%d", 3 * time.Second, size / 8, 1},
 	} {
-		for _, files := range []int64{3, 8} {
+		for _, files := range []int64{3, 6} {
 			tr := newTrainer()
 			for save := range 6 {
 				tr.saves = nil
@@ -133,21 +134,67 @@ func TestQuickSavesUnderNewNamesNeedNoQuietAfterARest(t *testing.T) {
 	}
 }
 
-func TestAMarkerThatEndsOnlyTheBestSavesHoldsUpOneOther(t *testing.T) {
-	for _, pattern := range []string{"last%.0s", "model-%s"} {
+func TestAnEvaluationMakesNoGroupOfQuickSaves(t *testing.T) {
+	for _, pattern := range []string{"step%d-%d", "slot%[2]d", "epoch%d/step%d"} {
 		tr := newTrainer()
-		for save := range 10 {
-			step := tr.save(fmt.Sprintf(pattern, fmt.Sprint(save)), 1<<20, checkpoint.Opaque)
-			isBest := save < 2 || save == 6
-			if isBest {
+		for epoch := range 5 {
+			for save := range 3 {
+				step := tr.save(fmt.Sprintf(pattern, epoch, save), 1<<20, checkpoint.Whole)
+				tr.train(2 * time.Second)
+				if epoch > 0 {
+					tr.expectNewest(t, step, 1<<20)
+				}
+			}
+			tr.now = tr.now.Add(20 * time.Second)
+			tr.save("last", 1<<20, checkpoint.Whole)
+			tr.train(2 * time.Second)
+		}
+	}
+}
+
+func TestAMarkerThatEndsOnlyTheBestSavesHoldsUpFewOthers(t *testing.T) {
+	for pattern, mostBehind := range map[string]int{"last%.0s": 2, "model-%s": 4} {
+		tr := newTrainer()
+		var steps []int64
+		for save := range 20 {
+			steps = append(steps, tr.save(fmt.Sprintf(pattern, fmt.Sprint(save)), 1<<20, checkpoint.Opaque))
+			if save < 2 || save == 9 {
 				tr.save(fmt.Sprint("best", save), 1<<20, checkpoint.Opaque)
 				tr.save("latest", 20, checkpoint.Opaque)
 			}
 			tr.train(8 * time.Second)
-			if save > 2 && !isBest {
-				tr.expectNewest(t, step, 1<<20)
+			if newest := tr.saves[len(tr.saves)-1].Step; newest < steps[max(save-mostBehind, 0)] {
+				t.Errorf("%s: after save %d, the newest point has step %d of %v", pattern, save, newest, steps)
 			}
 		}
+	}
+}
+
+func TestSavesThatFailBeforeTheirMarkerAreNoPointsAtOnce(t *testing.T) {
+	tr := newTrainer()
+	var step int64
+	for range 2 {
+		tr.save("ck/model", 1<<20, checkpoint.Whole)
+		tr.save("ck/optimizer", 2<<20, checkpoint.Whole)
+		tr.save("ck/trainer_state.json", 900, checkpoint.Opaque)
+		tr.train(time.Minute)
+		step = tr.save("best", 1<<20, checkpoint.Whole)
+		tr.train(time.Minute)
+	}
+	for range 2 {
+		tr.save("ck/model", 1<<20, checkpoint.Whole)
+		tr.train(8 * time.Second)
+		tr.expectNewest(t, step, 1<<20)
+	}
+}
+
+func TestASaveIsNotLikeOneThatItDwarfs(t *testing.T) {
+	tr := newTrainer()
+	tr.save("state", 100_000, checkpoint.Opaque)
+	tr.train(time.Minute)
+	tr.save("state", 2<<20, checkpoint.Opaque)
+	if _, why := tr.seen.judge.JudgeEnd(tr.now, map[string]checkpoint.Ending{"w": {Exit: checkpoint.Failed}}); why == "" {
+		t.Error("the save outlives an exception")
 	}
 }
 
@@ -157,7 +204,7 @@ func TestASaveInAnswerToASignalMayCloselyFollowAnother(t *testing.T) {
 		comesBack     bool
 	}{
 		"both are whole":                 {"3a 3b 3c", "4a 4b 4c", true},
-		"the answer is of another kind":  {"3a 3b 3c", "interrupt", true},
+		"the answer lacks a file":        {"3a 3b 3c", "4a 4b", false},
 		"the signal has ended the first": {"3a", "4a 4b 4c", true},
 		"the signal has no answer":       {"3a", "", false},
 		"one save lies on both sides":    {"3a", "3b", false},

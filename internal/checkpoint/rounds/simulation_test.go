@@ -112,6 +112,18 @@ func (w *world) nextStep(after time.Duration) time.Duration {
 	return from + (max(after-from, 0)/w.style.StepTime+1)*w.style.StepTime
 }
 
+// countSteps gives the number of the step that is made at a time.
+func (w *world) countSteps(at time.Duration) (count int64) {
+	from := w.began
+	for _, s := range w.saves[:len(w.saves)*oneIf(!w.style.Background)] {
+		if s.end < at {
+			count += int64((s.start - 1 - from) / w.style.StepTime)
+			from = s.end
+		}
+	}
+	return count + int64((at-from)/w.style.StepTime)
+}
+
 // lastStep gives the time of the last step up to a time. No step follows a death.
 func (w *world) lastStep(by time.Duration) (at time.Duration, made bool) {
 	if w.disturbed > 0 {
