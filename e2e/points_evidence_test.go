@@ -86,6 +86,11 @@ var evidenceTests = map[string]func(*testing.T, pointBox){
 		p.wait()
 		b.expectSeen("head -n1 last.pt; cat metrics.jsonl", "5\nrow\nrow\n")
 	},
+	"three files with steps between them may be a first save in the background": func(_ *testing.T, b pointBox) {
+		b.script(saving+`step 1; save model 1; step 2; save average 1; step 3; save optimizer 1
+			step 4; step 5; kill -9 $$`, hourly).expect(137)
+		b.expectSeen("ls", "")
+	},
 	"a first save is not finished if more follows its marker": func(_ *testing.T, b pointBox) {
 		b.script(saving+`mkdir 1 2; save 1/model 1; echo {} >1/trainer_state.json
 			sleep 0.02; save 2/model 2; exit 1`, hourly).expect(1)
