@@ -75,7 +75,8 @@ func TestOptionalHydraInASearchOnTwoHosts(t *testing.T) {
 	const together = `touch began.$(hostname); until [ -e began.host1 -a -e began.host2 ]; do sleep 0.05; done
 		exec python "$@"`
 	n.job("--search grid --param lr=0.01,0.1,1 --param tag=a:b --direction min",
-		"sh", "-ec", together, "sh", exampleProgram("hydra_objective.py"), "+lr={lr}", "+tag={tag}", "hydra.run.dir={output_dir}")
+		"sh", "-ec", together, "sh", exampleProgram("hydra_objective.py"),
+		"+lr={lr}", "+tag={tag}", "hydra.run.dir={output_dir}")
 	if best := n.expectRun(record.Succeeded, 0, "").Best; best == nil || best.Trial != "lr=0.1&tag=a%3Ab" {
 		t.Fatalf("the best trial is %+v", best)
 	}

@@ -143,7 +143,8 @@ func TestASaveInAnswerToASignalMayCloselyFollowAnother(t *testing.T) {
 		write(c.before, 2*time.Second)
 		end := checkpoint.Ending{Exit: checkpoint.Yielded, Signalled: tr.now.UnixNano()}
 		write(c.after, time.Second)
-		if _, why := tr.seen.judge.JudgeEnd(tr.now, map[string]checkpoint.Ending{"w": end}); (why == "") != c.comesBack {
+		ends := map[string]checkpoint.Ending{"w": end}
+		if _, why := tr.seen.judge.JudgeEnd(tr.now, ends); (why == "") != c.comesBack {
 			t.Errorf("%s: the reason for a rollback is %q", name, why)
 		}
 	}
