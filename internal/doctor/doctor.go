@@ -43,7 +43,7 @@ type Checkup struct {
 	Open    func(ctx context.Context, location string) (blob.Store, error)
 }
 
-// Run leaves neither the scratch run nor anything in Output behind.
+// Run leaves neither the scratch run nor anything in Output behind, unless the command has put an older file there.
 func (c Checkup) Run(ctx context.Context) (findings []Finding, err error) {
 	cleanOutput, err := c.guard()
 	if err != nil {

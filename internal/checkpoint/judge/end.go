@@ -55,9 +55,12 @@ func (j *Judge) answersSignal(c *Candidate, ends map[string]checkpoint.Ending) b
 	mayBePartOfIt := func(w *journal.Write) bool {
 		return isEarlier(w) && (w.AwaitsStep() || !c.StepsTell) && (c.BreaksQuiet(w) || c.Minor)
 	}
+	if !j.journal.Has(mayBePartOfIt) {
+		return true
+	}
 	answer := j.sumUp(slices.DeleteFunc(slices.Clone(c.Writes), isEarlier))
 	answer.Pauses = c.Pauses
-	return !j.journal.Has(mayBePartOfIt) || answer.hasFiles && j.isLike(answer)
+	return answer.hasFiles && j.isLike(answer)
 }
 
 // isUnfinished reports whether a file is cut short, or was open when its command ended, or is likely to have been.
