@@ -112,8 +112,9 @@ func (c *Client) Close() {
 // linger lets the last messages and receipts out, so that the server does not
 // wait for this member to return for them.
 func (c *Client) linger() {
-	for since := time.Now(); c.busy() && time.Since(since) < resetWait; {
-		time.Sleep(100 * time.Microsecond)
+	select {
+	case <-c.whenIdle():
+	case <-time.After(resetWait):
 	}
 }
 

@@ -29,6 +29,8 @@ type stream struct {
 	received uint32
 	beat     bool // A frame is due even if nothing is pending.
 	writing  bool // A goroutine is writing to conn.
+
+	idle chan struct{} // Unless nil, it is closed when nothing is being written any more.
 }
 
 // attach moves the stream to conn, or with nil ends it.
@@ -43,6 +45,7 @@ func (s *stream) attach(conn net.Conn) {
 	s.writing = false
 	s.silence.Store(0)
 	s.flush()
+	s.tellIfIdle()
 }
 
 // hangUp closes conn without TLS's parting message, which can block.
@@ -84,11 +87,23 @@ func (s *stream) heartbeat() {
 	s.flush()
 }
 
-// busy reports whether anything is still being written.
-func (s *stream) busy() bool {
+// whenIdle gives a channel that is closed as soon as nothing is being written.
+func (s *stream) whenIdle() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.writing
+	if s.idle == nil {
+		s.idle = make(chan struct{})
+	}
+	idle := s.idle
+	s.tellIfIdle()
+	return idle
+}
+
+func (s *stream) tellIfIdle() {
+	if !s.writing && s.idle != nil {
+		close(s.idle)
+		s.idle = nil
+	}
 }
 
 // backlog is how many messages have no receipt yet.
@@ -146,6 +161,7 @@ func (s *stream) nextBatch(conn net.Conn) (batch net.Buffers) {
 	}
 	if !s.hasWork() {
 		s.writing = false
+		s.tellIfIdle()
 		return nil
 	}
 	frames := s.pending[s.written:]

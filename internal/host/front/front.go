@@ -68,8 +68,6 @@ func BecomeSubreaper() error {
 
 // Run runs a supervisor to its end, and meanwhile reaps every child. An error means that none was started.
 func Run(args, env []string) (*Ending, error) {
-	// This comes first, or on a busy host a scheduler's warning could be lost while the command already runs.
-	signals := Notify()
 	if err := BecomeSubreaper(); err != nil {
 		return nil, err
 	}
@@ -78,6 +76,10 @@ func Run(args, env []string) (*Ending, error) {
 		return nil, err
 	}
 	defer syscall.Close(link)
+	// This takes most of a millisecond, in which the supervisor starts. It runs nothing until it gets the byte,
+	// or on a busy host a scheduler's warning could be lost while the command already runs.
+	signals := Notify()
+	_, _ = syscall.Write(link, []byte{0}) // If the supervisor is dead, it is about to be reaped.
 	defer time.AfterFunc(Settled, ReleaseProgramPages).Stop()
 
 	return await(supervisor, link, signals), nil

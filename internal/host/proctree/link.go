@@ -57,6 +57,9 @@ func Attach() (*Link, error) {
 		heard:       make(chan heardSignal),
 		requests:    make(chan Request),
 	}
+	if _, err := l.file.Read(make([]byte, 1)); err != nil { // The front sends a byte once it catches signals.
+		return nil, fmt.Errorf("muster was ended before it had started anything: %w", err)
+	}
 	l.Requests = l.requests
 	// No other process may inherit these variables.
 	_ = os.Unsetenv(front.LinkVariable)
