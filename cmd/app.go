@@ -110,7 +110,10 @@ func (in *invocation) dispatch() error {
 	if in.link != nil {
 		var preparing sync.WaitGroup
 		defer preparing.Wait()
-		preparing.Go(prepareEncoders)
+		preparing.Go(func() { // One after the other, since a small host has only one core to spare.
+			prepareEncoders()
+			proctree.Prepare()
+		})
 	}
 	forgetEmptyVariables()
 	var err error

@@ -72,7 +72,10 @@ func Attach() (*Link, error) {
 	l.workers.Go(func() { l.readSignals(signals) })
 	l.workers.Go(l.readFront)
 	l.workers.Go(l.sortSignals)
-	l.workers.Go(func() { keepWitness(l.closed.Done()) })
+	callWitness = sync.OnceFunc(func() {
+		first := startCat()
+		l.workers.Go(func() { keepWitness(first, l.closed.Done()) })
+	})
 	return l, nil
 }
 

@@ -51,6 +51,11 @@ var family = struct {
 
 // Start starts a process. A failure to execute it is an *ExecError.
 func Start(spec Spec) (*Process, error) {
+	callWitness()
+	return start(spec)
+}
+
+func start(spec Spec) (*Process, error) {
 	path := spec.Path
 	if path == "" {
 		var err error

@@ -31,10 +31,16 @@ var witness struct {
 	present  map[identity]bool            // The tree's processes when SIGTERM killed the cat.
 }
 
-// keepWitness runs a cat, and another whenever it is signalled, until done is closed.
-func keepWitness(done <-chan struct{}) {
-	for {
-		sig := watchCat(done)
+// callWitness starts the first cat, unless that has been done or this process is no supervisor.
+var callWitness = func() {}
+
+// Prepare does in advance what the first Start would have to.
+func Prepare() { callWitness() }
+
+// keepWitness watches a cat, and starts another whenever it is signalled, until done is closed.
+func keepWitness(first *cat, done <-chan struct{}) {
+	for c := first; c != nil; c = startCat() {
+		sig := c.watch(done)
 		if !slices.Contains(front.Signals, sig) {
 			return // The cat was not needed any more, or it crashed and the next would crash too.
 		}
@@ -48,26 +54,37 @@ func keepWitness(done <-chan struct{}) {
 	}
 }
 
-// watchCat gives the signal that killed a new cat, or 0.
-func watchCat(done <-chan struct{}) syscall.Signal {
+type cat struct {
+	*Process
+	input *os.File // If this process is killed, the kernel closes the pipe, and the cat ends.
+}
+
+// startCat gives nil if none can be started.
+func startCat() *cat {
 	r, w, err := os.Pipe()
 	if err != nil {
-		return 0
+		return nil
 	}
-	defer w.Close() // If this process is killed, the kernel closes the pipe, and the cat ends.
-	cat, err := Start(Spec{Argv: []string{"cat"}, Env: []string{}, Stdin: r, helper: true})
-	_ = r.Close()
+	defer r.Close()
+	p, err := start(Spec{Argv: []string{"cat"}, Env: []string{}, Stdin: r, helper: true})
 	if err != nil {
-		return 0
+		_ = w.Close()
+		return nil
 	}
-	defer cat.forget()
-	forbidCore(cat.pid)
+	forbidCore(p.pid)
+	return &cat{Process: p, input: w}
+}
+
+// watch gives the signal that killed the cat, or 0.
+func (c *cat) watch(done <-chan struct{}) syscall.Signal {
+	defer c.input.Close()
+	defer c.forget()
 	select {
-	case <-cat.done:
-		return cat.Wait().Signal
+	case <-c.done:
+		return c.Wait().Signal
 	case <-done:
-		cat.Signal(syscall.SIGKILL)
-		cat.Wait()
+		c.Signal(syscall.SIGKILL)
+		c.Wait()
 		return 0
 	}
 }
