@@ -30,6 +30,8 @@ func TestFrameworksAndTools(t *testing.T) {
 		testPyTorchDDP,
 		testPublishedScriptsResumeOnAnotherDisk,
 		testTrainerLoadsItsBestModelOnTwoExecutorsOfOneHost,
+		testAStepProvesNothingWhileAThreadSaves,
+		testAWrapperCannotHideThatASaveFailed,
 		testPyTorchTrainsTheSameWithTheHook,
 		testTrialsAreDDPGangsOnHDFS,
 		testHuggingFaceTrainerOnTwoHosts,

@@ -20,7 +20,7 @@ const magic = "muster"
 
 // ProtocolVersion must be the same on both sides. Raise it whenever a message changes, in its fields or in
 // its meaning. That includes the messages of internal/checkpoint, which pass through the server unread.
-const ProtocolVersion = 3
+const ProtocolVersion = 4
 
 var errWrongKey = errors.New("wrong key")
 

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"muster/internal/checkpoint"
@@ -28,6 +29,7 @@ type saves struct {
 
 	stopServing func(ctx context.Context) // It lets a request that is under way go on until ctx ends.
 	savedLast   bool
+	raised      atomic.Bool // See pyhook.Message.
 
 	// Until the trainers are closed, only their listener touches these.
 	reported resume.Reports
@@ -131,9 +133,14 @@ func (s *saves) hear(m pyhook.Message) {
 	switch {
 	case m.Outside != nil:
 		s.strays.add(*m.Outside)
+	case m.Raised:
+		s.raised.Store(true)
 	case m.Training && !s.able:
 		s.able = true
 		a.server.Send(reservation.Report{Save: &reservation.SaveReport{Able: true}})
+	case m.Thread != nil && a.assignment.Task.Role.Trains():
+		m.Thread.Name = a.assignment.Task.String() + "/" + m.Thread.Name
+		a.server.Send(reservation.Report{Reported: &event.SaveReported{Thread: m.Thread}})
 	case a.assignment.Seat() != 0: // Only the lead's saves are resumed from.
 	case m.Reporting != nil:
 		a.server.Send(reservation.Report{Reported: &event.SaveReported{Reporting: m.Reporting}})
@@ -208,10 +215,16 @@ func (s *saves) diesOfSIGTERM(pid int) bool {
 }
 
 // worth corrects what the files are worth. Ranks that have done nothing since their last save have saved and
-// exited, whatever signal ended them.
+// exited, whatever signal ended them. A trainer that raised an exception has failed, whatever its wrapper says.
 func (s *saves) worth(exit checkpoint.Exit) checkpoint.Exit {
 	if s.savedLast && s.trainers.Parked() {
 		return checkpoint.Saved
+	}
+	if exit == checkpoint.Yielded && s.trainers != nil {
+		s.trainers.Flush()
+	}
+	if exit == checkpoint.Yielded && s.raised.Load() {
+		return checkpoint.Failed
 	}
 	return exit
 }

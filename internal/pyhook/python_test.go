@@ -61,16 +61,18 @@ func lastStep(w *Watcher) checkpoint.Step {
 }
 
 func TestTheHooksOwnTests(t *testing.T) {
-	// Beside its source, the file would import that and not the installed hook.
-	source, err := os.ReadFile("python/test_hook.py")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, python := range pythons(t) {
-		env := newWatcher(t, 1).Environment(library(t, map[string]string{"test_hook.py": string(source)}), 0)
-		output := run(t, env, python, "-m", "unittest", "test_hook")
-		if !strings.Contains(output, "OK") || strings.Contains(output, "Ran 0") {
-			t.Error(output)
+	for _, module := range []string{"test_hook", "test_threads"} {
+		// Beside its source, the file would import that and not the installed hook.
+		source, err := os.ReadFile("python/" + module + ".py")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, python := range pythons(t) {
+			env := newWatcher(t, 1).Environment(library(t, map[string]string{module + ".py": string(source)}), 0)
+			output := run(t, env, python, "-m", "unittest", module)
+			if !strings.Contains(output, "OK") || strings.Contains(output, "Ran 0") {
+				t.Error(output)
+			}
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"syscall"
 
+	"muster/internal/checkpoint/manifest"
 	"muster/internal/host/environ"
 )
 
@@ -67,6 +68,8 @@ type Message struct {
 	Repeated  string       // A call has begun that cannot be told from an earlier one.
 	Save      *Save        // By Trainer or Lightning, in the output directory.
 	Outside   *OutsideSave // By those or by torch.save or safetensors, elsewhere.
+	Thread    *manifest.InThread
+	Raised    bool // An exception has ended the process, which had begun to save since its last step.
 }
 
 // A Save is reported as it begins, with no Time, and as it ends. manifest.Reported explains its fields.

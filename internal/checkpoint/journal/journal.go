@@ -21,6 +21,7 @@ type Journal struct {
 	Unsaved  []*Write  // In the order of their beginning.
 	Finished time.Time // When the last finished write was made.
 	HasSteps bool
+	Threads  Threads
 
 	latest map[File]*Write // The last write to each unsaved file, and to some saved ones.
 	stored func(name string) (manifest.Entry, bool)
@@ -28,7 +29,7 @@ type Journal struct {
 
 // New gives an empty journal. stored gives a name's entry in the newest point.
 func New(stored func(name string) (manifest.Entry, bool)) *Journal {
-	return &Journal{latest: map[File]*Write{}, stored: stored}
+	return &Journal{Threads: Threads{until: map[string]time.Time{}}, latest: map[File]*Write{}, stored: stored}
 }
 
 // Add takes a change that a writer made at a time.

@@ -40,7 +40,7 @@ func (j *Journal) Stepped(now, since time.Time) {
 		if w.AwaitsStep() && !w.Open && !w.At.After(since) {
 			w.Followed = now
 		}
-		w.SpansStep = w.SpansStep || w.Open && !w.Began.After(since)
+		w.SpansStep = w.SpansStep || (w.Open || j.Threads.areAtWorkOn(w, now)) && !w.Began.After(since)
 	}
 }
 

@@ -31,7 +31,7 @@ type Write struct {
 	next    time.Time // When the write that replaced it began.
 	earlier int       // How often the file was written before, since the last finished save.
 
-	SpansStep bool // A step was made while the file was open.
+	SpansStep bool // A step was made while the file was open, or its thread was still saving.
 	Replaced  bool // The file has been written again.
 	isEarly   bool // It was made before the first step, and so is the trainer's setting up.
 	isSaved   bool

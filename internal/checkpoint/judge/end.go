@@ -26,6 +26,9 @@ func (j *Judge) JudgeEnd(now time.Time, ends map[string]checkpoint.Ending) (_ ma
 	if worst == checkpoint.Orderly {
 		return manifest.Exit, ""
 	}
+	if c.hasFiles && j.journal.Threads.Until().After(j.journal.LastChange()) {
+		return "", "a thread was still saving"
+	}
 	if c.absentWriter() == "" {
 		j.journal.NoteLastSteps(now, ends)
 	}

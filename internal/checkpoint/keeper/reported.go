@@ -47,6 +47,8 @@ func (a *attempt) observeSaves(e event.Event) {
 func (a *attempt) hearOfSaves(d event.SaveReported) {
 	s := a.scope
 	switch {
+	case d.Thread != nil:
+		a.step(*d.Thread)
 	case d.Save != nil:
 		a.saves.latest = *d.Save
 		a.saves.latest.Attempt = a.number

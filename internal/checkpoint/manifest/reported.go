@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"path"
+	"time"
 
 	"muster/internal/run/record"
 )
@@ -24,6 +25,13 @@ type Reported struct {
 	Call      string `json:"call,omitempty"`
 	Optimizer bool   `json:"optimizer,omitempty"` // It holds the optimizer's state.
 	Final     bool   `json:"final,omitempty"`     // Its attempt succeeded, or its call was repeated.
+}
+
+// InThread is the hook's news of a save that a thread makes while another one trains.
+type InThread struct {
+	Name string // It is the same in all news of one save.
+	// Within is how much longer the thread may be at it without further news. It is 0 once the save has ended.
+	Within time.Duration `json:",omitempty"`
 }
 
 // ReportedFile is where a lead that has lost its server leaves its latest Reported saves, for the next server.

@@ -100,7 +100,7 @@ func (g *group) hasFinished() bool {
 	return slices.ContainsFunc(g.members, func(m *writer) bool { return len(m.finished) > 0 })
 }
 
-// An Input is one of the types below.
+// An Input is a manifest.InThread, or one of the types below.
 type Input any
 
 type (
@@ -194,6 +194,13 @@ func (r *Rules) Step(now time.Time, in Input) Output {
 		if in.Save.Time != 0 { // Otherwise the save has only begun.
 			r.groups[0].seen.judge.Reported = in.Save
 			r.lookAgain(r.groups[0])
+		}
+	case manifest.InThread:
+		for _, g := range r.groups {
+			if slices.ContainsFunc(g.members, func(m *writer) bool { return m.Trains }) {
+				g.seen.journal.Threads.Note(now, in)
+				r.lookAgain(g)
+			}
 		}
 	case Stopping:
 		for _, g := range r.groups {

@@ -2,9 +2,11 @@ package event
 
 import "muster/internal/checkpoint/manifest"
 
-// SaveReported is what the lead's Trainer or Lightning says of its saves. One field is set.
+// SaveReported is what the Python hook says of saves. One field is set.
+// Thread may be from any trainer, and the others are from the lead's Trainer or Lightning.
 type SaveReported struct {
-	Save *manifest.Reported `json:",omitempty"`
+	Thread *manifest.InThread `json:",omitempty"`
+	Save   *manifest.Reported `json:",omitempty"`
 	// Reporting says whether the trainer's regular saves are all reported from now on, or no longer.
 	Reporting *bool `json:",omitempty"`
 	// Repeated is a call that has come a second time. A restart could not tell which of the two its saves are for.

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import fcntl
 import mmap
 import os
-from _thread import get_native_id
+import sys
+from _thread import _local, get_native_id
 from time import clock_gettime_ns, monotonic, sleep, time_ns
 from typing import Any
 from weakref import WeakValueDictionary
@@ -131,9 +133,12 @@ class Counter:
         self._turns = Turns()
         self._has_saved = False  # Since the last step.
         self._next_wait = 0.0
+        self._thread = _local()
+        self._parent_steps = False
 
     def stepped(self, optimizer: object, finds_nan: FindsNaN | None = None) -> None:
         """finds_nan is for a trainer whose optimizer is not PyTorch's."""
+        self._thread.steps = True
         if self.paused or not self._turns.begins_step(optimizer):
             return
         if self._slot is None and not self._off:
@@ -150,6 +155,10 @@ class Counter:
         if monotonic() >= self._next_wait:
             _await_tick()
             self._next_wait = monotonic() + TICK_WAITS_APART
+
+    def is_stepped_elsewhere(self) -> bool:
+        """Says whether this thread makes no steps, and another does, here or in the process that forked this."""
+        return (self._slot is not None or self._parent_steps) and not hasattr(self._thread, "steps")
 
     def saving(self, saved: object) -> None:
         if self._slot is not None:
@@ -169,11 +178,22 @@ class Counter:
         try:
             self._slot = Slot(self._path)
             self._sampler = Sampler(self._slot.note, self._slot.count, self._turns.optimizers)
+            atexit.register(self._tell_if_save_failed)
         except Exception as error:
             self._off = True
             note_failure("steps", error)
 
+    def _tell_if_save_failed(self) -> None:
+        """A wrapper script may hide the exit code of a process that an exception has ended."""
+        if self._slot is not None and self._has_saved and hasattr(sys, "last_traceback"):
+            from . import executor
+
+            with executor.harmless("steps"):
+                executor.tell("raised", True)
+
     def leave_slot_to_parent(self) -> None:
+        self._parent_steps = self._slot is not None
+        self._thread = _local()
         self._slot = None
         self._turns = Turns()
 

@@ -9,9 +9,10 @@ import io
 import os
 import time
 from types import ModuleType
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, ContextManager, Iterator
 
-from . import PROTECTS
+from . import PROTECTS, note_failure
+from .steps import counter
 
 # A program that writes a dataset file by file must not flood muster.
 MAX_PER_DIRECTORY = 200
@@ -41,11 +42,23 @@ def _watch(module: ModuleType, function: str, parameter: str) -> None:
         if path is None or _muted:
             return original(*args, **kwargs)
         again = os.path.exists(path) and path in _written
-        result = original(*args, **kwargs)
+        with _in_this_thread(path):
+            result = original(*args, **kwargs)
         _report(path, again)
         return result
 
     setattr(module, function, save)
+
+
+def _in_this_thread(path: str) -> ContextManager[None]:
+    if counter.is_stepped_elsewhere():
+        try:
+            from . import threads
+
+            return threads.saving(path)
+        except Exception as error:
+            note_failure("threads", error)
+    return contextlib.nullcontext()
 
 
 def _path_of(target: object) -> str | None:
