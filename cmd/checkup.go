@@ -36,6 +36,7 @@ func checkup(in *invocation) (int, error) {
 	c := doctor.Checkup{
 		Command: in.operands,
 		Env:     environ.Set(ownEnvironment(), in.asVariables(append(triedFlags, "spool-dir"))...),
+		Values:  in.flags.env,
 		Output:  in.flags.job.Config.Output,
 		Parent:  in.spoolParents()[0],
 		Limit:   in.flags.tryFor,

@@ -191,6 +191,17 @@ func TestTheFrontsOwnVariableIsRefused(t *testing.T) {
 	expectContains(t, b.run(125, "run", "--", "true").stderr(), "_MUSTER_FRONT_FD is muster's own variable; unset it")
 }
 
+func TestASupervisorRunsNothingIfItsFrontDiedBeforeItCaughtSignals(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.setenv(front.LinkVariable + "=3")
+	p := b.program("sh", "-c", `"$0" run -- touch ran 3</dev/null`, b.binary).start().expect(125)
+	expectContains(t, p.stderr(), "before it had started anything")
+	if b.exists("ran") || b.exists("muster-runs") {
+		t.Error("it began a run")
+	}
+}
+
 func TestOnlyTheSupervisorInitialisesTheLibraries(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)

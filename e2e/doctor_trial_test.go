@@ -95,6 +95,14 @@ func TestDoctorFindsAPathInAShellsLine(t *testing.T) {
 	expectContains(t, b.read(".saves/a.pt"), "binary")
 }
 
+func TestDoctorFindsAPathInAVariable(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	b.write(".saves/a.pt", "binary\x00")
+	b.run(125, "doctor", "--env", "SAVES=.saves", "--", "sh", "-c", `echo new >"$SAVES/a.pt"`)
+	expectContains(t, b.read(".saves/a.pt"), "binary")
+}
+
 func TestDoctorLeavesAnOldFileThatTheCommandMovedToItsOutput(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)

@@ -36,6 +36,7 @@ const (
 type Checkup struct {
 	Command []string
 	Env     []string      // For `muster run`, with the user's flags as variables.
+	Values  []string      // Of the user's --env, as NAME=VALUE.
 	Output  string        // The user's --output, or "".
 	Parent  string        // The scratch run goes below this directory.
 	Limit   time.Duration // For each of the two starts.
@@ -53,7 +54,7 @@ func (c Checkup) Run(ctx context.Context) (findings []Finding, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w.\nSet --spool-dir or TMPDIR to a local directory with room for a few saves", err)
 	}
-	s := scratch{Checkup: c, dir: dir, old: hold(oldSaves(c.Command), c.Log)}
+	s := scratch{Checkup: c, dir: dir, old: hold(oldSaves(slices.Concat(c.Command, c.Values)), c.Log)}
 	defer func() { err = errors.Join(err, s.old.release(), cleanOutput(), os.RemoveAll(dir)) }()
 	s.Env = environ.Set(c.Env,
 		"MUSTER_LOGDIR="+filepath.Join(dir, "runs"), "MUSTER_APP_ID=doctor", "MUSTER_TENSORBOARD=off",
