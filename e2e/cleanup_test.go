@@ -194,7 +194,7 @@ func TestTheFrontsOwnVariableIsRefused(t *testing.T) {
 func TestASupervisorRunsNothingIfItsFrontDiedBeforeItCaughtSignals(t *testing.T) {
 	t.Parallel()
 	b := newBox(t)
-	b.setenv(front.LinkVariable + "=3")
+	b.setenv("_MUSTER_FRONT_FD=3")
 	p := b.program("sh", "-c", `"$0" run -- touch ran 3</dev/null`, b.binary).start().expect(125)
 	expectContains(t, p.stderr(), "before it had started anything")
 	if b.exists("ran") || b.exists("muster-runs") {
