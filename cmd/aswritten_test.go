@@ -37,7 +37,10 @@ func TestAConfigFileAsPeopleWriteIt(t *testing.T) {
 }
 
 func TestAMistypedFlagOfTorchrunsSuggestsThatFlag(t *testing.T) {
-	for typed, want := range map[string]string{"--master_adr": "--master-addr", "--wrokers": "--workers"} {
+	for typed, want := range map[string]string{
+		"--master_adr": "--master-addr", "--wrokers": "--workers",
+		"--NPROC_PER_NODE": "--nproc-per-node", "--restarts": "--max-restarts",
+	} {
 		if err := newCommand(runCommand).unknownFlag(typed); !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("%s gives %q", typed, err)
 		}
@@ -52,7 +55,8 @@ func TestATorchrunLineRunsOrGivesTheLineThatDoes(t *testing.T) {
 
 		"--nnodes 2:4 --rdzv_id j t.py": "Use: muster run --min-workers 2 --workers 4 " +
 			"--nproc-per-node 1 --job j -- t.py",
-		"--log_dir x --tee 3 t.py": "Use: muster run --nproc-per-node 1 -- t.py",
+		"--nnodes 2 --rdzv_id exp/b t.py": "Use: muster run --workers 2 --nproc-per-node 1 --job exp-b -- t.py",
+		"--log_dir x --tee 3 t.py":        "Use: muster run --nproc-per-node 1 -- t.py",
 	} {
 		in := invocation{argv: strings.Fields("muster run " + line)}
 		words, err := in.readArguments()
@@ -62,6 +66,17 @@ func TestATorchrunLineRunsOrGivesTheLineThatDoes(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s gives %q, and not %q", line, got, want)
+		}
+	}
+}
+
+func TestALineForOneHostWinsOverAVariable(t *testing.T) {
+	t.Setenv("MUSTER_WORKERS", "4")
+	for flag, wins := range map[string]bool{"--nnodes=1": true, "--standalone": true, "--master_port=1": false} {
+		in := invocation{argv: []string{"muster", "run", flag, "t.py"}}
+		words, err := in.readArguments()
+		if err != nil || strings.Contains(strings.Join(words, " "), "--workers 1") != wins {
+			t.Errorf("%s gives %q and the error %v", flag, words, err)
 		}
 	}
 }

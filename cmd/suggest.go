@@ -18,11 +18,13 @@ import (
 var otherNames = map[string][]string{
 	"output":         {"checkpoint-dir", "ckpt-dir", "model-dir", "out", "out-dir", "output-dir", "save-dir"},
 	"nproc-per-node": {"gpus-per-node", "ngpus", "np", "num-gpus", "num-processes"},
+	"max-restarts":   {"max-retries", "restarts", "retries"},
 	"workers":        {"nnodes", "nodes", "num-machines", "num-nodes"},
 }
 
 // nearestFlag gives the one of some flags' names that a user may have meant, or "".
 func nearestFlag(names []string, written string) string {
+	written = strings.ToLower(written)
 	for name, others := range otherNames {
 		if slices.Contains(others, written) && slices.Contains(names, name) {
 			return name

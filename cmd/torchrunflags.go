@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,14 +28,18 @@ func fromTorchrun(c command, line torchrun.Line) (torchrun.Line, error) {
 		line = withTorchrunsVariables(line)
 	}
 	t := torchrun.Translate(line)
-	t.Flags = slices.DeleteFunc(t.Flags, isTorchruns) // `muster doctor` has no use for the number of hosts.
 	isSet := func(name string) bool { return hasSetting(t.Line, name) }
+	if t.IsForOneHost && isSet("workers") && !t.Has("workers") && !isSet("join") { // The line wins over a variable.
+		t.Add("workers", "1")
+	}
+	t.Flags = slices.DeleteFunc(t.Flags, isTorchruns) // `muster doctor` has no use for the number of hosts.
 	if !isSet("nproc-per-node") && !isSet("join") {
 		t.Add("nproc-per-node", "1")
 	}
 
 	problems := t.Unfollowed
 	if t.JobName != "" && c.name == "run" && !isSet("job") && !isSet("join") {
+		t.JobName = regexp.MustCompile(`[^\w.]+`).ReplaceAllString(t.JobName, "-")
 		if _, err := election.ParseName(t.JobName); err != nil {
 			t.JobName = "train"
 		}

@@ -196,7 +196,7 @@ func TestASupervisorRunsNothingIfItsFrontDiedBeforeItCaughtSignals(t *testing.T)
 	b := newBox(t)
 	b.setenv("_MUSTER_FRONT_FD=3")
 	p := b.program("sh", "-c", `"$0" run -- touch ran 3</dev/null`, b.binary).start().expect(125)
-	expectContains(t, p.stderr(), "before it had started anything")
+	expectContains(t, p.stderr(), "before anything had started")
 	if b.exists("ran") || b.exists("muster-runs") {
 		t.Error("it began a run")
 	}

@@ -36,11 +36,13 @@ func (j *Journal) WantsStep() bool {
 
 // Stepped says that every rank has made a step since a time, and that their changes up to that step are noted.
 func (j *Journal) Stepped(now, since time.Time) {
+	threadIsAtWork := j.Threads.Until().After(now)
 	for _, w := range j.Unsaved {
 		if w.AwaitsStep() && !w.Open && !w.At.After(since) {
 			w.Followed = now
 		}
-		w.SpansStep = w.SpansStep || (w.Open || j.Threads.areAtWorkOn(w, now)) && !w.Began.After(since)
+		isUnderWay := w.Open || threadIsAtWork && j.Threads.hadBegun(w.At)
+		w.SpansStep = w.SpansStep || isUnderWay && !w.Began.After(since)
 	}
 }
 

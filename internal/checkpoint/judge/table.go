@@ -51,7 +51,6 @@ func (j *Judge) lookUp(now time.Time, c *Candidate) row {
 	stepped := c.StepsTell && !j.journal.Has((*journal.Write).AwaitsStep)
 	lacksMarker := !hasUsersMarker && c.lacksMarker()
 	shrunk := j.journal.FindShrunk(c.Usual)
-	wasSeenToEnd := c.EndsWith(j.Reported) || j.journal.Threads.HaveEndedAfter(c.Ended)
 
 	switch {
 	case cut != nil && (stepped || !slices.Contains(c.Writes, cut)):
@@ -75,7 +74,7 @@ func (j *Judge) lookUp(now time.Time, c *Candidate) row {
 		return row{wait: soon, evidence: manifest.Marker}
 	case c.absentWriter() != "":
 		return waitFor(fullQuiet, c.absentWriter()+" had not saved its part")
-	case j.isLike(c), isFirst && !c.HadSteps && !c.uneven && !c.goesOnAfterMarker(), wasSeenToEnd:
+	case j.isLike(c), isFirst && !c.HadSteps && !c.uneven && !c.goesOnAfterMarker(), c.EndsWith(j.Reported):
 		return waitFor(shortQuiet, "a kill or a full disk may have left files half written")
 	case isFirst && c.HadSteps:
 		return waitFor(longQuiet, "no step had followed the first save")

@@ -32,6 +32,8 @@ type InThread struct {
 	Name string // It is the same in all news of one save.
 	// Within is how much longer the thread may be at it without further news. It is 0 once the save has ended.
 	Within time.Duration `json:",omitempty"`
+	// Lingered says that the save had ended long before its thread did.
+	Lingered bool `json:",omitempty"`
 }
 
 // ReportedFile is where a lead that has lost its server leaves its latest Reported saves, for the next server.

@@ -1,6 +1,7 @@
 package rounds
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -18,10 +19,20 @@ func (t *trainer) endThread(name string) {
 	t.seen.journal.Threads.Note(t.now, manifest.InThread{Name: name})
 }
 
+// newThreadedTrainer has made one save of one file, in a thread that ended with it.
+func newThreadedTrainer() *trainer {
+	t := newTrainer()
+	t.beginThread("first")
+	t.save("model", 1<<20, checkpoint.Whole)
+	t.endThread("first")
+	t.train(time.Minute)
+	return t
+}
+
 func TestAThreadsSaveIsFinishedOnlyAfterItsEnd(t *testing.T) {
 	const size = 1 << 20
 	for _, pause := range []time.Duration{400 * time.Millisecond, 8 * time.Second, 25 * time.Second} {
-		tr := newTrainer()
+		tr := newThreadedTrainer()
 		for range 4 {
 			finished := len(tr.saves)
 			tr.beginThread("saver")
@@ -32,7 +43,7 @@ func TestAThreadsSaveIsFinishedOnlyAfterItsEnd(t *testing.T) {
 			}
 			tr.save("optimizer", 2*size, checkpoint.Whole)
 			tr.endThread("saver")
-			tr.train(6 * time.Second)
+			tr.train(40 * time.Second)
 			tr.expectNewest(t, step, 3*size)
 
 			tr.save("export", size, checkpoint.Whole) // It is like the first part of a save.
@@ -42,54 +53,62 @@ func TestAThreadsSaveIsFinishedOnlyAfterItsEnd(t *testing.T) {
 }
 
 func TestASaveWaitsForEachRanksThread(t *testing.T) {
-	tr := newTrainer()
+	tr := newThreadedTrainer()
 	tr.beginThread("0")
 	tr.beginThread("1")
 	step := tr.save("shard0", 1<<20, checkpoint.Whole)
 	tr.endThread("0")
 	tr.train(10 * time.Second)
-	if len(tr.saves) > 0 {
+	if len(tr.saves) > 1 {
 		t.Fatal("one shard is finished")
 	}
 	tr.save("shard1", 1<<20, checkpoint.Whole)
 	tr.endThread("1")
-	tr.train(6 * time.Second)
+	tr.train(40 * time.Second)
 	tr.expectNewest(t, step, 2<<20)
 }
 
 func TestAQuickSaveInAThreadNeedsOnlyAStep(t *testing.T) {
-	tr := newTrainer()
-	for save := range 3 {
-		tr.beginThread("saver")
-		step := tr.save("model", 1<<20, checkpoint.Whole)
-		tr.endThread("saver")
-		tr.train(400 * time.Millisecond)
-		if save > 0 {
+	tr := newThreadedTrainer()
+	tr.beginThread("saver")
+	step := tr.save("model", 1<<20, checkpoint.Whole)
+	tr.endThread("saver")
+	tr.train(400 * time.Millisecond)
+	tr.expectNewest(t, step, 1<<20)
+}
+
+func TestThreadsThatOutliveTheirSavesHoldUpNone(t *testing.T) {
+	for _, areSeenToEnd := range []bool{false, true} {
+		tr := newTrainer()
+		for save := range 8 {
+			tr.beginThread(fmt.Sprint(save))
+			step := tr.save("model", 1<<20, checkpoint.Whole)
+			tr.train(7 * time.Second)
 			tr.expectNewest(t, step, 1<<20)
+			if areSeenToEnd && save > 0 {
+				tr.seen.journal.Threads.Note(tr.now, manifest.InThread{Name: fmt.Sprint(save - 1), Lingered: true})
+			}
 		}
-		tr.train(time.Minute)
 	}
 }
 
-func TestAThreadThatNeverEndsHoldsUpOnlyItsFirstSave(t *testing.T) {
-	tr := newTrainer()
-	tr.beginThread("saver")
-	for save := range 4 {
+func TestSuchThreadsHoldUpFewSavesBesideOthers(t *testing.T) {
+	tr := newThreadedTrainer()
+	for save := range 20 {
+		tr.beginThread("sample")
+		tr.endThread("sample")
+		tr.beginThread(fmt.Sprint(save))
 		step := tr.save("model", 1<<20, checkpoint.Whole)
-		tr.train(6 * time.Second)
-		if save > 0 {
+		tr.train(8 * time.Second)
+		if save > 4 {
 			tr.expectNewest(t, step, 1<<20)
 		}
-		tr.train(30 * time.Second)
-		tr.expectNewest(t, step, 1<<20)
 	}
 }
 
 func TestAThreadsSaveOutlivesADeathOnlyIfItHadEnded(t *testing.T) {
 	for _, hasEnded := range []bool{false, true} {
-		tr := newTrainer()
-		tr.save("model", 1<<20, checkpoint.Whole)
-		tr.train(time.Minute)
+		tr := newThreadedTrainer()
 		tr.beginThread("saver")
 		tr.save("model", 1<<20, checkpoint.Whole)
 		if hasEnded {

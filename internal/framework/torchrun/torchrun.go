@@ -167,6 +167,8 @@ type Translation struct {
 	Unfollowed []string
 	// JobName is set if the line is for several hosts. It is the name by which they could meet.
 	JobName string
+	// IsForOneHost is set if the line says so.
+	IsForOneHost bool
 }
 
 // Translate takes a line whose flags have their full names. It keeps the flags that are not torchrun's own.
@@ -189,8 +191,11 @@ func Translate(line Line) Translation {
 	if _, isModule := given["module"]; isModule && len(line.Command) > 0 {
 		t.Command = slices.Concat([]string{"-m"}, line.Command)
 	}
-	if nodes, isGiven := given["nnodes"]; isGiven && t.addWorkers(nodes) {
+	nodes, hasNodes := given["nnodes"]
+	if hasNodes && t.addWorkers(nodes) {
 		t.JobName = cmp.Or(given["rdzv-id"], scriptName(line.Command))
+	} else {
+		t.IsForOneHost = hasNodes || line.Has("standalone")
 	}
 	return t
 }

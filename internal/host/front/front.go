@@ -7,6 +7,7 @@ package front
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -38,6 +39,12 @@ type Ending struct {
 // Finished reports whether the supervisor cleaned up, and its exit code stands.
 func (e *Ending) Finished() bool {
 	return len(e.Written) > 1 && e.Written[len(e.Written)-1] == FinishedMark
+}
+
+// Stands reports whether the supervisor's status is muster's own, and nothing is left to clean up.
+// A signal that asks for a stop can kill a supervisor only before that has started anything.
+func (e *Ending) Stands() bool {
+	return e.Finished() || slices.Contains(stopSignals, e.Status.Signal())
 }
 
 // ExitCode is as a shell reports it: 128 + the signal, if there was one.

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// clockTick is the unit of CPU time in /proc, on every architecture that Go supports.
+// clockTick is the unit of time in /proc, on every architecture that Go supports.
 const clockTick = 10 * time.Millisecond
 
 // statCPU is the place of the first of four CPU times: the process's own, and those of children that it has reaped.

@@ -36,7 +36,7 @@ func Front(args, env []string) (int, error) {
 		return 0, fmt.Errorf("%w\nmuster needs /proc to be mounted", err)
 	case err != nil:
 		return 0, err
-	case ending.Finished():
+	case ending.Stands():
 		return front.ExitCode(ending.Status), nil
 	}
 	return 0, endOrphans(ending, earlier)

@@ -3,6 +3,7 @@ package proctree
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -58,7 +59,7 @@ func Attach() (*Link, error) {
 		requests:    make(chan Request),
 	}
 	if _, err := l.file.Read(make([]byte, 1)); err != nil { // The front sends a byte once it catches signals.
-		return nil, fmt.Errorf("muster was ended before it had started anything: %w", err)
+		return nil, errors.New("stopped before anything had started")
 	}
 	l.Requests = l.requests
 	// No other process may inherit these variables.

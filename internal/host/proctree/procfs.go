@@ -8,6 +8,10 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // proc is one process as /proc shows it.
@@ -37,6 +41,19 @@ const (
 
 // flagExiting is the kernel's PF_EXITING.
 const flagExiting = 0x4
+
+// sinceBoot is the time by the clock that dates processes.
+func sinceBoot() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // Every kernel that Go runs on has this clock.
+	return time.Duration(now.Nano())
+}
+
+// catches reports whether a process has a handler for a signal.
+func catches(pid int, sig syscall.Signal) bool {
+	caught, err := strconv.ParseUint(statusField(fmt.Sprintf("/proc/%d/status", pid), "SigCgt"), 16, 64)
+	return err == nil && caught&(1<<(sig-1)) != 0
+}
 
 // readProc reports false if there is no such process.
 func readProc(pid int) (proc, bool) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -132,5 +133,29 @@ func TestDrainGivesWhatIsInAPipeThatNeverEnds(t *testing.T) {
 	p.Drain()
 	if got, err := io.ReadAll(p); string(got) != "unfinished" || err != nil {
 		t.Errorf("read %q, %v", got, err)
+	}
+}
+
+func TestABroadcastMayHaveMissedANewProcessThatHasNoHandler(t *testing.T) {
+	for _, c := range []struct {
+		script  string
+		age     time.Duration
+		reached bool
+	}{
+		{"echo; kill -STOP $$", BroadcastWindow / 2, false},
+		{"echo; kill -STOP $$", time.Second, true},
+		{"trap : TERM; echo; kill -STOP $$", BroadcastWindow / 2, true},
+	} {
+		process := startUntilLine(t, c.script)
+		p, _ := readProc(process.pid)
+		born := time.Duration(p.started) * clockTick
+		if now := sinceBoot(); born > now || born < now-time.Hour {
+			t.Errorf("it was born at %s, and it is now %s", born, now)
+		}
+		if reached := (Tree{}).reachedBy(syscall.SIGTERM, born+c.age)[p.identity]; reached != c.reached {
+			t.Errorf("%q at the age of %s: %t", c.script, c.age, reached)
+		}
+		process.Signal(syscall.SIGKILL)
+		process.Wait()
 	}
 }

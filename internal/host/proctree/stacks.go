@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -56,6 +55,5 @@ func hasFaultHandler(pid int) bool {
 	if !strings.HasPrefix(filepath.Base(exe), "python") && !HasLoaded(pid, "/libpython") {
 		return false
 	}
-	caught, err := strconv.ParseUint(statusField(dir+"status", "SigCgt"), 16, 64)
-	return err == nil && caught&(1<<(syscall.SIGABRT-1)) != 0
+	return catches(pid, syscall.SIGABRT)
 }

@@ -28,7 +28,7 @@ var witness struct {
 	sync.Mutex
 	killed   map[syscall.Signal]time.Time // When each signal last killed the cat.
 	received map[syscall.Signal]time.Time // When each signal last came straight to this process.
-	present  map[identity]bool            // The tree's processes when SIGTERM killed the cat.
+	present  map[identity]bool            // Those that the SIGTERM which killed the cat has reached.
 }
 
 // callWitness starts the first cat, unless that has been done or this process is no supervisor.
@@ -44,7 +44,7 @@ func keepWitness(first *cat, done <-chan struct{}) {
 		if !slices.Contains(front.Signals, sig) {
 			return // The cat was not needed any more, or it crashed and the next would crash too.
 		}
-		present := Tree{}.identities()
+		present := Tree{}.reachedBy(sig, sinceBoot())
 		witness.Lock()
 		witness.killed = noted(witness.killed, sig)
 		if sig == syscall.SIGTERM {
@@ -52,6 +52,18 @@ func keepWitness(first *cat, done <-chan struct{}) {
 		}
 		witness.Unlock()
 	}
+}
+
+// reachedBy gives the processes that a broadcast at some time since boot is taken to have reached.
+// One that has only just started may have been missing from the sender's list. If it has no handler yet,
+// a second signal can do no more than the first.
+func (t Tree) reachedBy(sig syscall.Signal, at time.Duration) map[identity]bool {
+	reached := map[identity]bool{}
+	t.walk(func(p proc, _ bool) {
+		isNew := at-time.Duration(p.started)*clockTick <= BroadcastWindow+clockTick
+		reached[p.identity] = !isNew || catches(p.pid, sig)
+	})
+	return reached
 }
 
 type cat struct {

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import unittest
+import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from unittest import mock
 
@@ -52,15 +53,21 @@ class Telling(unittest.TestCase):
         run_thread(save)
         self.expect("going file file ended")
 
-    def test_a_save_ends_when_its_pool_has_no_more_work(self):
+    def test_a_save_ends_with_its_job_in_a_pool(self):
         with ThreadPoolExecutor(1) as pool:
-            for _ in range(2):
-                all_given = threading.Event()
-                pool.submit(all_given.wait)
-                pool.submit(save, 1)
-                pool.submit(save, 1)
-                all_given.set()
-                self.expect("going file file ended")
+            pool.submit(save)
+            self.expect("going file file ended")
+            pool.submit(lambda: (save(), 1 / 0))
+            self.expect("going file file ended")
+
+    def test_a_pool_keeps_nothing_of_a_job(self):
+        freed = threading.Event()
+        state = threading.Event()
+        weakref.finalize(state, freed.set)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(lambda _: save(), state)
+            del state
+            self.assertTrue(freed.wait(60))
 
     def test_a_save_ends_when_its_queue_is_empty(self):
         work = queue.Queue()
@@ -77,7 +84,7 @@ class Telling(unittest.TestCase):
         child.join()
         self.expect("going file file ended")
 
-    def test_a_save_ends_when_its_process_has_no_more_work(self):
+    def test_a_save_ends_with_its_job_in_another_process(self):
         with ProcessPoolExecutor(1, FORK) as pool:
             for _ in range(2):
                 pool.submit(save)
@@ -127,6 +134,14 @@ written.wait()
             run_thread(save_slowly)
         told = [self.told.get()[1].get("within", 0) / 1e9 for _ in range(4)]
         self.assertEqual(told, [30, 30, 10, 0])
+
+    def test_a_thread_lingers_if_it_ends_long_after_its_last_file(self):
+        clock = [0.0]
+        for tail, lingered in ((1, False), (3, True)):
+            with mock.patch.object(threads, "monotonic", lambda: clock[0]):
+                run_thread(lambda tail=tail: (save(1), clock.append(clock.pop() + tail)))
+            last = [self.told.get() for _ in range(3)][-1]
+            self.assertEqual(last[1]["lingered"], lingered)
 
     def test_other_files_and_the_main_thread_make_no_save(self):
         def save_elsewhere():

@@ -24,7 +24,7 @@ func init() {
 		return
 	}
 	ending, err := front.Run(os.Args, os.Environ())
-	if err == nil && ending.Finished() {
+	if err == nil && ending.Stands() {
 		os.Exit(front.ExitCode(ending.Status))
 	}
 	front.Crashed = ending // After an error, the command tries again and reports it.

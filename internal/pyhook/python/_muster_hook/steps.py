@@ -157,7 +157,7 @@ class Counter:
             self._next_wait = monotonic() + TICK_WAITS_APART
 
     def is_stepped_elsewhere(self) -> bool:
-        """Says whether this thread makes no steps, and another does, here or in the process that forked this."""
+        """Says whether this thread makes no steps, and one of this process or of its parent does."""
         return (self._slot is not None or self._parent_steps) and not hasattr(self._thread, "steps")
 
     def saving(self, saved: object) -> None:
