@@ -29,7 +29,7 @@ type Journal struct {
 
 // New gives an empty journal. stored gives a name's entry in the newest point.
 func New(stored func(name string) (manifest.Entry, bool)) *Journal {
-	return &Journal{Threads: Threads{until: map[string]time.Time{}}, latest: map[File]*Write{}, stored: stored}
+	return &Journal{Threads: Threads{atWork: map[string]*thread{}}, latest: map[File]*Write{}, stored: stored}
 }
 
 // Add takes a change that a writer made at a time.

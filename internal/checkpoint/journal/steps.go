@@ -36,12 +36,12 @@ func (j *Journal) WantsStep() bool {
 
 // Stepped says that every rank has made a step since a time, and that their changes up to that step are noted.
 func (j *Journal) Stepped(now, since time.Time) {
-	threadIsAtWork := j.Threads.Until().After(now)
+	savingUntil := j.Threads.savingUntil()
 	for _, w := range j.Unsaved {
 		if w.AwaitsStep() && !w.Open && !w.At.After(since) {
 			w.Followed = now
 		}
-		isUnderWay := w.Open || threadIsAtWork && j.Threads.hadBegun(w.At)
+		isUnderWay := w.Open || savingUntil(w).After(now)
 		w.SpansStep = w.SpansStep || isUnderWay && !w.Began.After(since)
 	}
 }

@@ -1,72 +1,111 @@
 package journal
 
 import (
-	"maps"
 	"time"
 
-	"muster/internal/checkpoint"
 	"muster/internal/checkpoint/manifest"
 	"muster/internal/moment"
 )
 
-// doubtTime is how long it counts against all threads that one has outlived its save.
-const doubtTime = 10 * time.Minute
+const (
+	// doubtTime is how long threads hold up no save once they have held one up in vain.
+	doubtTime = 10 * time.Minute
+	// Threads that begin new saves for so long, with no rest of restTime, would never let one be finished.
+	restlessTime = 30 * time.Second
+	restTime     = time.Second
+	// newsLag is how far apart the hook's news of a file and that file's change may come.
+	newsLag = 2 * time.Second
+)
 
 // Threads is what the Python hook has said of the threads that save while training goes on. A thread that is still
 // there shows that its save is under way only if this trainer's threads have been seen to end with their saves.
 // Others go on to upload them, or wait for the next in a way that the hook does not know.
 type Threads struct {
-	until        map[string]time.Time // Of the saves that have not been seen to end.
-	began        time.Time            // The last time when one began while none was under way.
-	lingered     time.Time            // When a thread was last found to have outlived its save.
-	endWithSaves bool
+	atWork       map[string]*thread
+	began, ended time.Time // Of the last stretch in which some were at work.
+	doubted      time.Time
+	proven       int64 // The largest file of those that have ended with their saves, or 0.
 }
 
-// Note takes news of one save.
+type thread struct {
+	until   time.Time
+	wrote   map[int64]time.Time // When it last wrote a file of each size. Its names change with renames.
+	largest int64
+}
+
+// Note takes news of one thread.
 func (t *Threads) Note(now time.Time, news manifest.InThread) {
-	_, isKnown := t.until[news.Name]
-	switch {
-	case news.Lingered:
-		delete(t.until, news.Name)
-		t.doubt(now)
-	case news.Within == 0:
-		delete(t.until, news.Name)
-		t.endWithSaves = now.Sub(t.lingered) > doubtTime
-	case isKnown:
-		t.until[news.Name] = now.Add(news.Within)
-	default:
-		t.forgetOverdue(now)
-		if len(t.until) == 0 {
-			t.began = now
+	if news.Within == 0 {
+		t.end(now, news)
+		return
+	}
+	if t.atWork[news.Name] == nil {
+		t.begin(now, news.Name)
+	}
+	own := t.atWork[news.Name]
+	own.until = now.Add(news.Within)
+	own.wrote[news.Size] = now
+	own.largest = max(own.largest, news.Size)
+}
+
+func (t *Threads) begin(now time.Time, name string) {
+	for other, earlier := range t.atWork {
+		if earlier.until.Before(now) {
+			t.end(now, manifest.InThread{Name: other, Lingered: true})
 		}
-		t.until[news.Name] = now.Add(news.Within)
+	}
+	if len(t.atWork) == 0 && now.Sub(t.ended) > restTime {
+		t.began = now
+	} else if now.Sub(t.began) > restlessTime {
+		t.doubt(now)
+	}
+	t.atWork[name] = &thread{wrote: map[int64]time.Time{}}
+}
+
+func (t *Threads) end(now time.Time, news manifest.InThread) {
+	own := t.atWork[news.Name]
+	delete(t.atWork, news.Name)
+	t.ended = now
+	if news.Lingered {
+		t.doubt(now)
+	} else if own != nil && now.Sub(t.doubted) > doubtTime {
+		t.proven = max(t.proven, own.largest)
 	}
 }
 
 func (t *Threads) doubt(now time.Time) {
-	t.lingered = now
-	t.endWithSaves = false
+	t.doubted = now
+	t.proven = 0
 }
 
-func (t *Threads) forgetOverdue(now time.Time) {
-	before := len(t.until)
-	maps.DeleteFunc(t.until, func(_ string, until time.Time) bool { return until.Before(now) })
-	if len(t.until) < before {
-		t.doubt(now)
+// savingUntil gives a function that says until when a thread may still add to the save of a write.
+// That is zero for a write of no thread that is at work.
+func (t *Threads) savingUntil() func(*Write) time.Time {
+	type file struct{ wrote, until time.Time }
+	bySize := map[int64]file{}
+	for _, own := range t.atWork {
+		if manifest.IsMinorBeside(t.proven, own.largest) { // Threads that write samples prove nothing of it.
+			continue
+		}
+		for size, wrote := range own.wrote {
+			bySize[size] = file{moment.Later(bySize[size].wrote, wrote), moment.Later(bySize[size].until, own.until)}
+		}
+	}
+	return func(w *Write) time.Time {
+		if f := bySize[w.Size]; w.LeavesFile() && w.At.Before(f.wrote.Add(newsLag)) {
+			return f.until
+		}
+		return time.Time{}
 	}
 }
 
-// Until is the time up to which some thread may still add to its save, or zero if none is known to be at work.
-func (t *Threads) Until() (last time.Time) {
-	if !t.endWithSaves {
-		return last
-	}
-	for _, until := range t.until {
-		last = moment.Later(last, until)
+// SavingUntil is the time up to which a thread that has written a large file may add to its save, or zero.
+func (j *Journal) SavingUntil(s Scale) (last time.Time) {
+	until := j.Threads.savingUntil()
+	for _, w := range j.Unsaved {
+		if s.IsLarge(w) {
+			last = moment.Later(last, until(w))
+		}
 	}
 	return last
 }
-
-// hadBegun reports whether a change came after the start of the saves that are under way.
-// The hook's news and the files' changes come by different ways, so their times may differ a little.
-func (t *Threads) hadBegun(at time.Time) bool { return at.After(t.began.Add(-checkpoint.PushInterval)) }

@@ -26,7 +26,7 @@ func (j *Judge) JudgeEnd(now time.Time, ends map[string]checkpoint.Ending) (_ ma
 	if worst == checkpoint.Orderly {
 		return manifest.Exit, ""
 	}
-	if c.hasFiles && j.journal.Threads.Until().After(j.journal.LastChange()) {
+	if j.journal.SavingUntil(c.Scale).After(j.journal.LastChange()) {
 		return "", "a thread was still saving"
 	}
 	if c.absentWriter() == "" {

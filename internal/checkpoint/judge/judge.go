@@ -54,10 +54,10 @@ func (j *Judge) Judge(now time.Time) Verdict {
 	if len(j.journal.Unsaved) == 0 {
 		return Verdict{}
 	}
-	if until := j.journal.Threads.Until(); until.After(now) {
+	c := j.InHand(now)
+	if until := j.journal.SavingUntil(c.Scale); until.After(now) {
 		return Verdict{Due: until, Why: "a thread is still saving"}
 	}
-	c := j.InHand(now)
 	row := j.lookUp(now, c)
 	if row.wait == never {
 		return Verdict{Why: row.why}

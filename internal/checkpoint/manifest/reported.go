@@ -30,6 +30,7 @@ type Reported struct {
 // InThread is the hook's news of a save that a thread makes while another one trains.
 type InThread struct {
 	Name string // It is the same in all news of one save.
+	Size int64  `json:",omitempty"` // Of a file that the thread has just written.
 	// Within is how much longer the thread may be at it without further news. It is 0 once the save has ended.
 	Within time.Duration `json:",omitempty"`
 	// Lingered says that the save had ended long before its thread did.

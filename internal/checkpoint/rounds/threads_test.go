@@ -11,8 +11,11 @@ import (
 
 // These tests have the hook tell of the threads that save.
 
-func (t *trainer) beginThread(name string) {
-	t.seen.journal.Threads.Note(t.now, manifest.InThread{Name: name, Within: 30 * time.Second})
+const modelBytes = 1 << 20
+
+func (t *trainer) saveInThread(thread, name string, size int64) (step int64) {
+	t.seen.journal.Threads.Note(t.now, manifest.InThread{Name: thread, Size: size, Within: 30 * time.Second})
+	return t.save(name, size, checkpoint.Whole)
 }
 
 func (t *trainer) endThread(name string) {
@@ -22,31 +25,34 @@ func (t *trainer) endThread(name string) {
 // newThreadedTrainer has made one save of one file, in a thread that ended with it.
 func newThreadedTrainer() *trainer {
 	t := newTrainer()
-	t.beginThread("first")
-	t.save("model", 1<<20, checkpoint.Whole)
+	t.saveInThread("first", "model", modelBytes)
 	t.endThread("first")
 	t.train(time.Minute)
 	return t
 }
 
+func (t *trainer) outlives(exit checkpoint.Exit) bool {
+	afterUploads := t.now.Add(time.Hour)
+	_, why := t.seen.judge.JudgeEnd(afterUploads, map[string]checkpoint.Ending{"w": {Exit: exit}})
+	return why == ""
+}
+
 func TestAThreadsSaveIsFinishedOnlyAfterItsEnd(t *testing.T) {
-	const size = 1 << 20
 	for _, pause := range []time.Duration{400 * time.Millisecond, 8 * time.Second, 25 * time.Second} {
 		tr := newThreadedTrainer()
 		for range 4 {
 			finished := len(tr.saves)
-			tr.beginThread("saver")
-			step := tr.save("model", size, checkpoint.Whole)
+			step := tr.saveInThread("saver", "model", modelBytes)
 			tr.train(pause)
 			if len(tr.saves) > finished {
 				t.Fatalf("a part is finished within %s", pause)
 			}
-			tr.save("optimizer", 2*size, checkpoint.Whole)
+			tr.saveInThread("saver", "optimizer", 2*modelBytes)
 			tr.endThread("saver")
 			tr.train(40 * time.Second)
-			tr.expectNewest(t, step, 3*size)
+			tr.expectNewest(t, step, 3*modelBytes)
 
-			tr.save("export", size, checkpoint.Whole) // It is like the first part of a save.
+			tr.save("export", modelBytes, checkpoint.Whole) // It is like the first part of a save.
 			tr.train(time.Minute)
 		}
 	}
@@ -54,37 +60,39 @@ func TestAThreadsSaveIsFinishedOnlyAfterItsEnd(t *testing.T) {
 
 func TestASaveWaitsForEachRanksThread(t *testing.T) {
 	tr := newThreadedTrainer()
-	tr.beginThread("0")
-	tr.beginThread("1")
-	step := tr.save("shard0", 1<<20, checkpoint.Whole)
+	step := tr.saveInThread("1", "model1", modelBytes)
+	tr.saveInThread("0", "model0", modelBytes)
+	tr.saveInThread("0", "optimizer0", 2*modelBytes)
 	tr.endThread("0")
 	tr.train(10 * time.Second)
 	if len(tr.saves) > 1 {
-		t.Fatal("one shard is finished")
+		t.Fatal("it is finished without one rank's optimizer")
 	}
-	tr.save("shard1", 1<<20, checkpoint.Whole)
+	tr.saveInThread("1", "optimizer1", 2*modelBytes)
 	tr.endThread("1")
 	tr.train(40 * time.Second)
-	tr.expectNewest(t, step, 2<<20)
+	tr.expectNewest(t, step, 6*modelBytes)
 }
 
 func TestAQuickSaveInAThreadNeedsOnlyAStep(t *testing.T) {
 	tr := newThreadedTrainer()
-	tr.beginThread("saver")
-	step := tr.save("model", 1<<20, checkpoint.Whole)
+	step := tr.saveInThread("saver", "model", modelBytes)
 	tr.endThread("saver")
 	tr.train(400 * time.Millisecond)
-	tr.expectNewest(t, step, 1<<20)
+	tr.expectNewest(t, step, modelBytes)
 }
 
 func TestThreadsThatOutliveTheirSavesHoldUpNone(t *testing.T) {
 	for _, areSeenToEnd := range []bool{false, true} {
 		tr := newTrainer()
 		for save := range 8 {
-			tr.beginThread(fmt.Sprint(save))
-			step := tr.save("model", 1<<20, checkpoint.Whole)
+			tr.saveInThread("sampler", "sample", 5000)
+			tr.endThread("sampler")
+			step := tr.saveInThread(fmt.Sprint(save), "model", modelBytes)
 			tr.train(7 * time.Second)
-			tr.expectNewest(t, step, 1<<20)
+			if len(tr.saves) != save+1 || tr.saves[save].Step != step {
+				t.Fatalf("after save %d, the finished ones are %v", save, tr.saves)
+			}
 			if areSeenToEnd && save > 0 {
 				tr.seen.journal.Threads.Note(tr.now, manifest.InThread{Name: fmt.Sprint(save - 1), Lingered: true})
 			}
@@ -92,32 +100,47 @@ func TestThreadsThatOutliveTheirSavesHoldUpNone(t *testing.T) {
 	}
 }
 
-func TestSuchThreadsHoldUpFewSavesBesideOthers(t *testing.T) {
+func TestThreadsThatNeverRestHoldUpFewSaves(t *testing.T) {
 	tr := newThreadedTrainer()
 	for save := range 20 {
-		tr.beginThread("sample")
-		tr.endThread("sample")
-		tr.beginThread(fmt.Sprint(save))
-		step := tr.save("model", 1<<20, checkpoint.Whole)
+		step := tr.saveInThread(fmt.Sprint(save), "model", modelBytes)
 		tr.train(8 * time.Second)
+		tr.endThread(fmt.Sprint(save))
 		if save > 4 {
-			tr.expectNewest(t, step, 1<<20)
+			tr.expectNewest(t, step, modelBytes)
 		}
 	}
 }
 
+func TestAThreadThatWritesSamplesHoldsUpNoSave(t *testing.T) {
+	tr := newThreadedTrainer()
+	tr.saveInThread("sampler", "sample", 5000)
+	tr.train(time.Second)
+	step := tr.save("model", modelBytes, checkpoint.Whole)
+	tr.train(400 * time.Millisecond)
+	if len(tr.saves) != 2 || tr.saves[1].Step != step {
+		t.Errorf("the finished saves are %v", tr.saves)
+	}
+}
+
 func TestAThreadsSaveOutlivesADeathOnlyIfItHadEnded(t *testing.T) {
-	for _, hasEnded := range []bool{false, true} {
-		tr := newThreadedTrainer()
-		tr.beginThread("saver")
-		tr.save("model", 1<<20, checkpoint.Whole)
-		if hasEnded {
-			tr.endThread("saver")
-		}
-		afterUploads := tr.now.Add(time.Hour)
-		_, why := tr.seen.judge.JudgeEnd(afterUploads, map[string]checkpoint.Ending{"w": {Exit: checkpoint.Killed}})
-		if comesBack := why == ""; comesBack != hasEnded {
-			t.Errorf("the thread has ended: %t; the reason for a rollback is %q", hasEnded, why)
-		}
+	tr := newThreadedTrainer()
+	tr.saveInThread("saver", "model", modelBytes)
+	if tr.outlives(checkpoint.Killed) {
+		t.Error("it comes back while the thread is at work")
+	}
+	tr.endThread("saver")
+	if !tr.outlives(checkpoint.Killed) {
+		t.Error("it is rolled back after the thread has ended")
+	}
+}
+
+func TestASaveForAStopMayReplaceThatOfAThread(t *testing.T) {
+	tr := newThreadedTrainer()
+	tr.saveInThread("uploader", "model", modelBytes)
+	tr.train(5 * time.Second)
+	tr.save("model", modelBytes, checkpoint.Whole)
+	if !tr.outlives(checkpoint.Yielded) {
+		t.Error("it is rolled back")
 	}
 }

@@ -17,12 +17,12 @@ from unittest import mock
 from _muster_hook import executor, steps, threads
 
 FORK = multiprocessing.get_context("fork")
+KEPT = sys.executable
 
 
 def save(files=2):
     for _ in range(files):
-        with threads.saving("kept"):
-            executor.tell("file", {})
+        threads.note_file(KEPT, threads.monotonic())
 
 
 def run_thread(target):
@@ -34,7 +34,7 @@ def run_thread(target):
 class Telling(unittest.TestCase):
     def setUp(self):
         self.told = FORK.SimpleQueue()
-        patch = mock.patch.multiple(executor, tell=lambda *news: self.told.put(news), is_kept="kept".__eq__)
+        patch = mock.patch.multiple(executor, tell=lambda *news: self.told.put(news), is_kept=KEPT.__eq__)
         patch.start()
         self.addCleanup(patch.stop)
 
@@ -44,21 +44,20 @@ class Telling(unittest.TestCase):
         self.addCleanup(faulthandler.cancel_dump_traceback_later)
         heard = []
         for _ in story.split():
-            kind, news = self.told.get()
-            heard.append(kind if kind == "file" else "going" if "within" in news else "ended")
+            heard.append("file" if "within" in self.told.get()[1] else "ended")
         self.assertEqual(" ".join(heard), story)
         self.assertTrue(self.told.empty())
 
     def test_a_save_ends_with_its_thread(self):
         run_thread(save)
-        self.expect("going file file ended")
+        self.expect("file file ended")
 
     def test_a_save_ends_with_its_job_in_a_pool(self):
         with ThreadPoolExecutor(1) as pool:
             pool.submit(save)
-            self.expect("going file file ended")
+            self.expect("file file ended")
             pool.submit(lambda: (save(), 1 / 0))
-            self.expect("going file file ended")
+            self.expect("file file ended")
 
     def test_a_pool_keeps_nothing_of_a_job(self):
         freed = threading.Event()
@@ -74,21 +73,21 @@ class Telling(unittest.TestCase):
         work.put(save)
         work.put(save)
         threading.Thread(target=lambda: [job() for job in iter(work.get, None)], daemon=True).start()
-        self.expect("going file file file file ended")
+        self.expect("file file file file ended")
         work.put(save)
-        self.expect("going file file ended")
+        self.expect("file file ended")
 
     def test_a_save_ends_with_its_process(self):
         child = FORK.Process(target=save)
         child.start()
         child.join()
-        self.expect("going file file ended")
+        self.expect("file file ended")
 
     def test_a_save_ends_with_its_job_in_another_process(self):
         with ProcessPoolExecutor(1, FORK) as pool:
             for _ in range(2):
                 pool.submit(save)
-                self.expect("going file file ended")
+                self.expect("file file ended")
 
     def test_a_fork_ends_no_save(self):
         written = threading.Event()
@@ -100,26 +99,26 @@ class Telling(unittest.TestCase):
         if child == 0:
             os._exit(0)
         os.waitpid(child, 0)
-        self.expect("going file file")
+        self.expect("file file")
         forked.set()
         thread.join()
         self.expect("ended")
 
     def test_the_exit_ends_no_save(self):
         program = """
-import os, threading, time
+import os, sys, threading, time
 from _muster_hook import executor, threads
 executor.is_kept = bool
-executor.tell = lambda kind, news, write=os.write: write(1, b"going " if "within" in news else b"ended ")
+executor.tell = lambda kind, news, write=os.write: write(1, b"file " if "within" in news else b"ended ")
 written = threading.Event()
 def save():
-    with threads.saving("kept"):
-        written.set()
+    threads.note_file(sys.executable, time.monotonic())
+    written.set()
     time.sleep(600)
 threading.Thread(target=save, daemon=True).start()
 written.wait()
 """
-        self.assertEqual(subprocess.check_output([sys.executable, "-c", program]), b"going ")
+        self.assertEqual(subprocess.check_output([sys.executable, "-c", program]), b"file ")
 
     def test_only_pauses_use_up_the_patience(self):
         clock = [0.0]
@@ -127,30 +126,28 @@ written.wait()
         def save_slowly():
             for pause in (0, 20, 20):
                 clock[0] += pause
-                with threads.saving("kept"):
-                    clock[0] += 100
+                clock[0] += 100
+                threads.note_file(KEPT, clock[0] - 100)
 
         with mock.patch.object(threads, "monotonic", lambda: clock[0]):
             run_thread(save_slowly)
-        told = [self.told.get()[1].get("within", 0) / 1e9 for _ in range(4)]
-        self.assertEqual(told, [30, 30, 10, 0])
+        told = [self.told.get()[1].get("within", 0) / 1e9 for _ in range(3)]
+        self.assertEqual(told, [30, 10, 0])
 
     def test_a_thread_lingers_if_it_ends_long_after_its_last_file(self):
         clock = [0.0]
         for tail, lingered in ((1, False), (3, True)):
             with mock.patch.object(threads, "monotonic", lambda: clock[0]):
                 run_thread(lambda tail=tail: (save(1), clock.append(clock.pop() + tail)))
-            last = [self.told.get() for _ in range(3)][-1]
+            last = [self.told.get() for _ in range(2)][-1]
             self.assertEqual(last[1]["lingered"], lingered)
 
-    def test_other_files_and_the_main_thread_make_no_save(self):
-        def save_elsewhere():
-            with threads.saving("elsewhere"):
-                pass
-
-        run_thread(save_elsewhere)
+    def test_other_files_tiny_ones_and_the_main_thread_make_no_save(self):
+        run_thread(lambda: threads.note_file(os.__file__, 0))
+        with mock.patch.object(threads, "LEAST_BYTES", 1 << 40):
+            run_thread(save)
         save()
-        self.expect("file file")
+        self.expect("")
 
     def test_a_thread_that_makes_steps_is_not_in_the_background(self):
         counter = steps.Counter(steps.MEMORY)

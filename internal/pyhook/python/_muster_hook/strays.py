@@ -1,4 +1,4 @@
-"""Tells muster of the files that torch.save and safetensors write outside what it keeps."""
+"""Tells muster of the files that torch.save and safetensors write outside what it keeps, or in a thread."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import io
 import os
 import time
 from types import ModuleType
-from typing import Any, Callable, ContextManager, Iterator
+from typing import Any, Callable, Iterator
 
-from . import PROTECTS, note_failure
+from . import PROTECTS
 from .steps import counter
 
 # A program that writes a dataset file by file must not flood muster.
@@ -42,23 +42,23 @@ def _watch(module: ModuleType, function: str, parameter: str) -> None:
         if path is None or _muted:
             return original(*args, **kwargs)
         again = os.path.exists(path) and path in _written
-        with _in_this_thread(path):
-            result = original(*args, **kwargs)
+        began = time.monotonic()
+        result = original(*args, **kwargs)
+        _note_if_in_background(path, began)
         _report(path, again)
         return result
 
     setattr(module, function, save)
 
 
-def _in_this_thread(path: str) -> ContextManager[None]:
-    if counter.is_stepped_elsewhere():
-        try:
+def _note_if_in_background(path: str, began: float) -> None:
+    from . import executor
+
+    with executor.harmless("threads"):
+        if counter.is_stepped_elsewhere() and os.path.isfile(path):
             from . import threads
 
-            return threads.saving(path)
-        except Exception as error:
-            note_failure("threads", error)
-    return contextlib.nullcontext()
+            threads.note_file(path, began)
 
 
 def _path_of(target: object) -> str | None:

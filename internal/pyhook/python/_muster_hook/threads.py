@@ -6,7 +6,6 @@ The thread may be that of a process which multiprocessing has forked.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import multiprocessing
@@ -16,7 +15,7 @@ import sys
 import threading
 from concurrent.futures import Future
 from time import monotonic
-from typing import Any, Iterator
+from typing import Any
 
 from . import executor
 from .executor import harmless
@@ -25,8 +24,8 @@ from .executor import harmless
 PATIENCE = 30.0
 # A thread that ends later than this after its last file has had other work, such as an upload.
 PROMPT = 2.0
-# A save may be thousands of calls. muster hears of the time that they take in such amounts.
-WORTH_TELLING = 1.0
+# A smaller file is a note or a sample.
+LEAST_BYTES = 4096
 
 _numbers = itertools.count(1)
 _thread = threading.local()
@@ -35,49 +34,40 @@ _thread = threading.local()
 class Save:
     """Only its thread holds it, so it is freed when that ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, began: float) -> None:
         self._pid = os.getpid()
         self._name = f"{self._pid}.{next(_numbers)}"
-        self._written = monotonic()
-        self._due = self._written + PATIENCE
-        self._tell_due()
+        self._written = began
+        self._patience = PATIENCE
 
-    def note_file(self, began: float) -> None:
+    def note_file(self, began: float, size: int) -> None:
+        self._patience -= began - self._written
         self._written = monotonic()
-        self._due += self._written - began
-        if self._due > self._written and self._due >= self._told + WORTH_TELLING:
-            self._tell_due()
-
-    def _tell_due(self) -> None:
-        self._told = self._due
-        executor.tell("thread", {"name": self._name, "within": int((self._due - self._written) * 1e9)})
+        if self._patience > 0 and size >= LEAST_BYTES:
+            executor.tell("thread", {"name": self._name, "size": size, "within": int(self._patience * 1e9)})
 
     def __del__(self) -> None:
         # Python also frees what a thread holds when that is cut off: at the exit, and in a forked child.
         if not sys.is_finalizing() and os.getpid() == self._pid:
             with harmless("threads"):
-                lingered = monotonic() > min(self._written + PROMPT, self._due)
+                lingered = self._patience <= 0 or monotonic() - self._written > PROMPT
                 executor.tell("thread", {"name": self._name, "lingered": lingered})
 
 
-@contextlib.contextmanager
-def saving(path: str) -> Iterator[None]:
-    """Surrounds the writing of one file."""
-    with harmless("threads"):
-        if not hasattr(_thread, "save"):
-            _begin(path)
-    began = monotonic()
-    yield
-    with harmless("threads"):
-        if hasattr(_thread, "save"):
-            _thread.save.note_file(began)
+def note_file(path: str, began: float) -> None:
+    """Takes a file that this thread has just written, and the time when it began to."""
+    size = os.path.getsize(path)
+    if size >= LEAST_BYTES and not hasattr(_thread, "save"):
+        _begin(path, began)
+    if hasattr(_thread, "save"):
+        _thread.save.note_file(began, size)
 
 
-def _begin(path: str) -> None:
+def _begin(path: str, began: float) -> None:
     is_main = threading.get_ident() == threading.main_thread().ident
     if (is_main and multiprocessing.parent_process() is None) or not executor.is_kept(path):
         return
-    _thread.save = Save()
+    _thread.save = Save(began)
     _watch_jobs()
     if is_main:
         _watch_process()
