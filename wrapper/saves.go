@@ -220,13 +220,18 @@ func (s *saves) worth(exit checkpoint.Exit) checkpoint.Exit {
 	if s.savedLast && s.trainers.Parked() {
 		return checkpoint.Saved
 	}
-	if exit == checkpoint.Yielded && s.trainers != nil {
-		s.trainers.Flush()
-	}
-	if exit == checkpoint.Yielded && s.raised.Load() {
+	if exit == checkpoint.Yielded && s.hasRaised() {
 		return checkpoint.Failed
 	}
 	return exit
+}
+
+// hasRaised first hears all that the hook has said so far.
+func (s *saves) hasRaised() bool {
+	if s.trainers != nil {
+		s.trainers.Flush()
+	}
+	return s.raised.Load()
 }
 
 // close tells the server the last that the hook has said.

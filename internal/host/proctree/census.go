@@ -115,8 +115,7 @@ func (t Thread) IsAnswering(sig syscall.Signal) bool {
 }
 
 func (t Thread) has(set string, sig syscall.Signal) bool {
-	mask, err := strconv.ParseUint(statusField(t.file("status"), set), 16, 64)
-	return err == nil && mask&(1<<(sig-1)) != 0
+	return listsSignal(t.file("status"), set, sig)
 }
 
 // state is 0 for a thread that is not there.

@@ -51,8 +51,13 @@ func sinceBoot() time.Duration {
 
 // catches reports whether a process has a handler for a signal.
 func catches(pid int, sig syscall.Signal) bool {
-	caught, err := strconv.ParseUint(statusField(fmt.Sprintf("/proc/%d/status", pid), "SigCgt"), 16, 64)
-	return err == nil && caught&(1<<(sig-1)) != 0
+	return listsSignal(fmt.Sprintf("/proc/%d/status", pid), "SigCgt", sig)
+}
+
+// listsSignal reports whether a signal is in one of the sets of a status file in /proc.
+func listsSignal(file, set string, sig syscall.Signal) bool {
+	mask, err := strconv.ParseUint(statusField(file, set), 16, 64)
+	return err == nil && mask&(1<<(sig-1)) != 0
 }
 
 // readProc reports false if there is no such process.
