@@ -56,6 +56,7 @@ func TestATorchrunLineRunsOrGivesTheLineThatDoes(t *testing.T) {
 		"--nnodes 2:4 --rdzv_id j t.py": "Use: muster run --min-workers 2 --workers 4 " +
 			"--nproc-per-node 1 --job j -- t.py",
 		"--nnodes 2 --rdzv_id exp/b t.py": "Use: muster run --workers 2 --nproc-per-node 1 --job exp-b -- t.py",
+		"--nnodes 2 --rdzv_id exp+b t.py": "Use: muster run --workers 2 --nproc-per-node 1 --job exp+b -- t.py",
 		"--log_dir x --tee 3 t.py":        "Use: muster run --nproc-per-node 1 -- t.py",
 	} {
 		in := invocation{argv: strings.Fields("muster run " + line)}

@@ -39,7 +39,7 @@ func fromTorchrun(c command, line torchrun.Line) (torchrun.Line, error) {
 
 	problems := t.Unfollowed
 	if t.JobName != "" && c.name == "run" && !isSet("job") && !isSet("join") {
-		t.JobName = regexp.MustCompile(`[^\w.]+`).ReplaceAllString(t.JobName, "-")
+		t.JobName = regexp.MustCompile(`[^\w.+@-]+`).ReplaceAllString(t.JobName, "-")
 		if _, err := election.ParseName(t.JobName); err != nil {
 			t.JobName = "train"
 		}
